@@ -1,0 +1,60 @@
+"""Files that appear whole or not at all, and JSON documents that carry a format version."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+
+from ugs_nerfstudio.errors import UserError
+
+Document = TypeVar("Document")
+
+FORMAT_VERSION = 1
+
+
+@contextmanager
+def replacing(path: Path, staging: Path | None = None) -> Iterator[Path]:
+    """Yield a temporary path, in `staging` or beside `path`, that becomes `path` if all goes well."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = (staging or path.parent) / f".partial-{os.getpid()}-{path.name}"
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def check_version(version: object, path: Path) -> None:
+    if version != FORMAT_VERSION:
+        raise UserError(
+            f"{path} has format version {version}, and this release reads version {FORMAT_VERSION}. "
+            "Upgrade ugs-nerfstudio if a newer release wrote it."
+        )
+
+
+def write_json(path: Path, document: Any) -> None:
+    """Store a dataclass or a dict, which may hold arrays and paths."""
+    fields = msgspec.to_builtins(document, enc_hook=_to_builtin)
+    with replacing(path) as partial:
+        partial.write_bytes(msgspec.json.format(msgspec.json.encode({"version": FORMAT_VERSION, **fields})))
+
+
+def read_json(path: Path, kind: type[Document]) -> Document:
+    try:
+        fields = msgspec.json.decode(path.read_bytes(), type=dict)
+        check_version(fields.pop("version", None), path)
+        return msgspec.convert(fields, kind, dec_hook=_from_builtin)
+    except msgspec.MsgspecError as error:
+        raise UserError(f"{path} is damaged ({error}). Restore it from a copy, or make it again.") from None
+
+
+def _to_builtin(value: Path | np.ndarray | np.generic) -> Any:
+    return str(value) if isinstance(value, Path) else value.tolist()
+
+
+def _from_builtin(kind: type, value: Any) -> Any:
+    return Path(value) if kind is Path else np.array(value, dtype=np.float64)

@@ -1,0 +1,55 @@
+"""The pinhole camera. It looks along +z with x right and y down; pixel centres lie at n + 0.5."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ugs_nerfstudio.geometry.frames import Similarity
+
+
+@dataclass(frozen=True, eq=False)
+class Camera:
+    width: int
+    height: int
+    fx: float
+    fy: float
+    cx: float
+    cy: float
+    rotation: np.ndarray
+    """[3, 3], camera from world: its rows are the right, down and forward directions."""
+    centre: np.ndarray
+    """[3], the position in the world."""
+
+    @classmethod
+    def looking_at(
+        cls, centre: np.ndarray, target: np.ndarray, up: np.ndarray, width: int, height: int, focal: float
+    ) -> "Camera":
+        """`up` is the world direction that points to the top of the picture."""
+        forward = (target - centre) / np.linalg.norm(target - centre)
+        right = np.cross(forward, up)
+        right /= np.linalg.norm(right)
+        rotation = np.stack([right, np.cross(forward, right), forward])
+        return cls(width, height, focal, focal, width / 2, height / 2, rotation, np.asarray(centre, float))
+
+    def resized(self, width: int, height: int) -> "Camera":
+        x, y = width / self.width, height / self.height
+        return replace(
+            self, width=width, height=height, fx=self.fx * x, fy=self.fy * y, cx=self.cx * x, cy=self.cy * y
+        )
+
+    def moved(self, new_from_old: Similarity) -> "Camera":
+        """The same view, described in another frame."""
+        return replace(
+            self, rotation=self.rotation @ new_from_old.rotation.T, centre=new_from_old.apply(self.centre)
+        )
+
+    def project(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Pixel positions [N, 2] and depths [N] of world points [N, 3]."""
+        local = (points - self.centre) @ self.rotation.T
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return local[:, :2] / local[:, 2:] * (self.fx, self.fy) + (self.cx, self.cy), local[:, 2]
+
+    def sees(self, points: np.ndarray) -> np.ndarray:
+        """Which points lie in the field of view, hidden or not."""
+        pixels, depths = self.project(points)
+        return (depths > 0) & np.all((pixels >= 0) & (pixels < (self.width, self.height)), axis=1)
