@@ -1,0 +1,1 @@
+"""A generated town with a drone flight over it, whose true shape is known."""
