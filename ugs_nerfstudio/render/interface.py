@@ -1,0 +1,67 @@
+"""What every renderer takes and gives. Pictures are float tensors with the channel first."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+from torch import Tensor
+
+from ugs_nerfstudio.geometry.camera import Camera
+from ugs_nerfstudio.splats.splats import Splats
+
+
+@dataclass(frozen=True)
+class Request:
+    near: float
+    """Splats whose centres are nearer than this depth are left out."""
+    background: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    depth: bool = False
+    gradients: bool = False
+    """Keep what `Rendering.backward` needs."""
+    pixel_counts: bool = False
+    """Counting is free on the CPU and takes one more pass on CUDA."""
+
+
+@dataclass(frozen=True)
+class ImageGradients:
+    """The gradient of a loss in each picture of a `Rendering`. None stands for zero."""
+
+    colour: Tensor
+    alpha: Tensor | None = None
+    depth: Tensor | None = None
+
+
+@dataclass(frozen=True)
+class SplatGradients:
+    """Gradients and statistics of the V splats in one view. One that drew nothing has no blend weight."""
+
+    ids: Tensor
+    """[V], rising row numbers in the rendered splats."""
+    rows: Tensor
+    """[V, columns], laid out as `Splats.rows`."""
+    screen: Tensor
+    """[V, 2], the gradient in the projected centre, per pixel of movement."""
+    absolute_screen: Tensor
+    """[V, 2], the same with each pixel's part taken as positive."""
+    blend_weights: Tensor
+    """[V], alpha times transmittance, summed over the pixels."""
+    depths: Tensor
+    """[V], of the centres."""
+    pixel_counts: Tensor | None
+    """[V], on request."""
+
+
+@dataclass(frozen=True)
+class Rendering:
+    colour: Tensor
+    """[3, H, W], over the background."""
+    alpha: Tensor
+    """[H, W]"""
+    depth: Tensor | None
+    """[H, W], on request: the blended depth of the centres. Divide by alpha for their mean."""
+    backward: Callable[[ImageGradients], SplatGradients]
+    """Call it at most once, before the splats change, and only if the request asked for gradients."""
+
+
+class Renderer(Protocol):
+    def __call__(self, splats: Splats, camera: Camera, request: Request) -> Rendering: ...
