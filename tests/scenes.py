@@ -17,10 +17,14 @@ def random_camera(rng, width=53, height=38):
 
 
 def random_similarity(rng):
-    return Similarity(Rotation.from_rotvec(rng.normal(size=3)).as_matrix(), rng.normal(size=3), rng.uniform(0.5, 3))
+    return Similarity(
+        Rotation.from_rotvec(rng.normal(size=3)).as_matrix(), rng.normal(size=3), rng.uniform(0.5, 3)
+    )
 
 
-def random_splats(rng, camera, count=150, degree=3, slope=0.6, depth=(2, 6), scale=(0.03, 0.4), logit=(-3, 3)):
+def random_splats(
+    rng, camera, count=150, degree=3, slope=0.6, depth=(2, 6), scale=(0.03, 0.4), logit=(-3, 3)
+):
     """Splats in front of the camera. Each range is (low, high); `scale` may give one per axis."""
     z = rng.uniform(*depth, size=(count, 1))
     local = np.hstack([rng.uniform(-slope, slope, size=(count, 2)) * z, z])

@@ -45,15 +45,21 @@ def run(backend, splats, camera, request=EVERYTHING, weighted=("alpha", "depth")
     """Every output by name, with one row for each of the splats."""
     render, device = backend
     rendering = render(splats.to(device), camera, request)
-    weights = torch.randn(5, camera.height, camera.width, generator=torch.Generator().manual_seed(0)).to(device)
-    extra = {name: weight for name, weight in zip(("alpha", "depth"), weights[3:], strict=True) if name in weighted}
+    weights = torch.randn(5, camera.height, camera.width, generator=torch.Generator().manual_seed(0)).to(
+        device
+    )
+    extra = {
+        name: weight for name, weight in zip(("alpha", "depth"), weights[3:], strict=True) if name in weighted
+    }
     gradients = rendering.backward(ImageGradients(weights[:3], **extra))
 
     def per_splat(values):
         return values.new_zeros(len(splats), *values.shape[1:]).index_copy(0, gradients.ids, values).cpu()
 
     rows = Splats(per_splat(gradients.rows))
-    outputs = {name: getattr(rows, name) for name in ("means", "log_scales", "quaternions", "opacity_logits", "sh")}
+    outputs = {
+        name: getattr(rows, name) for name in ("means", "log_scales", "quaternions", "opacity_logits", "sh")
+    }
     for name in ("screen", "absolute_screen", "blend_weights", "pixel_counts"):
         outputs[name] = per_splat(getattr(gradients, name))
     outputs["depths"] = per_splat(gradients.depths * gradients.blend_weights)
@@ -78,7 +84,9 @@ def test_pictures_statistics_and_gradients_match_the_reference(backend, scene, s
     assert_agree(run(backend, splats, camera), run((reference.render, "cpu"), splats, camera))
 
 
-@pytest.mark.parametrize(("depth", "weighted"), [(False, ()), (False, ("alpha",)), (True, ()), (True, ("depth",))])
+@pytest.mark.parametrize(
+    ("depth", "weighted"), [(False, ()), (False, ("alpha",)), (True, ()), (True, ("depth",))]
+)
 def test_any_subset_of_pictures_may_carry_a_gradient(backend, depth, weighted):
     rng = np.random.default_rng(7)
     camera = random_camera(rng)
@@ -92,7 +100,9 @@ def test_an_empty_view_shows_the_background(backend, scene):
     rng = np.random.default_rng(0)
     camera = random_camera(rng)
     outputs = run(backend, random_splats(rng, camera, **scene), camera)
-    assert torch.equal(outputs.pop("colour"), torch.tensor(EVERYTHING.background)[:, None, None].expand(3, 38, 53))
+    assert torch.equal(
+        outputs.pop("colour"), torch.tensor(EVERYTHING.background)[:, None, None].expand(3, 38, 53)
+    )
     assert not any(values.any() for values in outputs.values())
 
 

@@ -29,7 +29,9 @@ _SHARED_SOURCES = (
     "render/cpu/layout.py",
     "splats/splats.py",
 )
-_FINGERPRINT = zlib.crc32(b"".join((Path(__file__).parents[1] / name).read_bytes() for name in _SHARED_SOURCES))
+_FINGERPRINT = zlib.crc32(
+    b"".join((Path(__file__).parents[1] / name).read_bytes() for name in _SHARED_SOURCES)
+)
 
 # The viewer renders from its own thread, and Numba's fall-back thread pool is not re-entrant.
 _launching = threading.Lock()

@@ -215,4 +215,8 @@ def scaled(a: Triple, factor: Lanes) -> Triple:
 
 @inline
 def mixed(a: Triple, a_factor: Lanes, b: Triple, b_factor: Lanes) -> Triple:
-    return a[0] * a_factor + b[0] * b_factor, a[1] * a_factor + b[1] * b_factor, a[2] * a_factor + b[2] * b_factor
+    return (
+        a[0] * a_factor + b[0] * b_factor,
+        a[1] * a_factor + b[1] * b_factor,
+        a[2] * a_factor + b[2] * b_factor,
+    )

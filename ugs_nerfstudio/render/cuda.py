@@ -45,7 +45,12 @@ def render(splats: Splats, camera: Camera, request: Request) -> Rendering:
         opacities = seen.opacities()[None]
         tiling = (camera.width, camera.height, TILE, *_bin(projection, opacities.detach(), camera))
         planes, alphas = gsplat.rasterize_to_pixels(
-            projection.centres, projection.conics, features[None], opacities, *tiling, absgrad=request.gradients
+            projection.centres,
+            projection.conics,
+            features[None],
+            opacities,
+            *tiling,
+            absgrad=request.gradients,
         )
         planes, alpha = planes[0].permute(2, 0, 1), alphas[0, :, :, 0]
         colour = planes[:3] + (1 - alpha) * planes.new_tensor(request.background)[:, None, None]
@@ -67,7 +72,9 @@ def render(splats: Splats, camera: Camera, request: Request) -> Rendering:
             (probe_plane, torch.ones_like(alpha)),
         ]
         images, weights = zip(*(pair for pair in pairs if pair[1] is not None), strict=True)
-        rows, screen, blend_weights = torch.autograd.grad(images, [seen.rows, projection.centres, probe], weights)
+        rows, screen, blend_weights = torch.autograd.grad(
+            images, [seen.rows, projection.centres, probe], weights
+        )
         return SplatGradients(
             ids=ids,
             rows=rows,

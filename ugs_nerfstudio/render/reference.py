@@ -72,7 +72,9 @@ def _project(points: Tensor, axes: Tensor, camera: Camera) -> tuple[Tensor, Tens
     depths = points[:, 2:]
     centres = focal * points[:, :2] / depths + principal
     held = centres.clamp(-JACOBIAN_MARGIN * size, (1 + JACOBIAN_MARGIN) * size)
-    jacobians = torch.cat([torch.diag_embed(focal / depths), ((principal - held) / depths)[:, :, None]], dim=2)
+    jacobians = torch.cat(
+        [torch.diag_embed(focal / depths), ((principal - held) / depths)[:, :, None]], dim=2
+    )
     screen_axes = jacobians @ axes
     return centres, screen_axes @ screen_axes.mT + DILATION * torch.eye(2).to(points)
 

@@ -105,7 +105,9 @@ def _quads_touched(footprints: np.ndarray, splat: int, left: int, top: int) -> i
     step = (1 / QUAD) / _field(footprints, splat, UX)
     first = floor(centre - (uy * dy_left + sqrt(maximum(room_left, 0))) * step)
     after = floor(centre - (uy * dy_right - sqrt(maximum(room_right, 0))) * step + (1 - 1 / QUAD))
-    bits = times_power_of_two(1, clamp(after, 0, TILE_QUADS)) - times_power_of_two(1, clamp(first, 0, TILE_QUADS))
+    bits = times_power_of_two(1, clamp(after, 0, TILE_QUADS)) - times_power_of_two(
+        1, clamp(first, 0, TILE_QUADS)
+    )
     return pack_bytes(where(room_right >= 0, maximum(bits, 0), 0))
 
 
@@ -218,7 +220,9 @@ def blend(
             start, end = first_entries[tile], first_entries[tile + 1]
             top, left = divmod(tile * TILE, planes.shape[2])
             top *= TILE
-            _blend_tile(footprints, entries[start:end], background, left, top, width, height, planes, drawn[start:end])
+            _blend_tile(
+                footprints, entries[start:end], background, left, top, width, height, planes, drawn[start:end]
+            )
 
 
 @task
@@ -315,4 +319,15 @@ def unblend(
             start, end = first_entries[tile], first_entries[tile + 1]
             top, left = divmod(tile * TILE, planes.shape[2])
             top *= TILE
-            _unblend_tile(footprints, entries[start:end], drawn[start:end], planes, gradients, left, top, width, height, sums)
+            _unblend_tile(
+                footprints,
+                entries[start:end],
+                drawn[start:end],
+                planes,
+                gradients,
+                left,
+                top,
+                width,
+                height,
+                sums,
+            )

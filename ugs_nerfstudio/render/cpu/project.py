@@ -38,7 +38,19 @@ from ugs_nerfstudio.render.cpu.footprint import (
     unpack_view,
     world_axes,
 )
-from ugs_nerfstudio.render.cpu.layout import BATCH, COLOUR, DEPTH, FALLOFF, OPACITY, REACH, TILE, TURN, UX, X, Y
+from ugs_nerfstudio.render.cpu.layout import (
+    BATCH,
+    COLOUR,
+    DEPTH,
+    FALLOFF,
+    OPACITY,
+    REACH,
+    TILE,
+    TURN,
+    UX,
+    X,
+    Y,
+)
 
 
 @inline

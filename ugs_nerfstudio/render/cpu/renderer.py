@@ -54,7 +54,9 @@ def render(splats: Splats, camera: Camera, request: Request) -> Rendering:
         )
 
     picture = planes[:, :height, :width]
-    return Rendering(picture[:3], picture[ALPHA_PLANE], picture[DEPTH_PLANE] if request.depth else None, backward)
+    return Rendering(
+        picture[:3], picture[ALPHA_PLANE], picture[DEPTH_PLANE] if request.depth else None, backward
+    )
 
 
 def _as_planes(gradients: ImageGradients, planes: Tensor) -> Tensor:

@@ -1,0 +1,69 @@
+"""What a reader gives, whatever tool made the poses."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from ugs_nerfstudio.geometry.camera import Camera
+from ugs_nerfstudio.geometry.frames import Similarity
+
+
+@dataclass(frozen=True)
+class Lens:
+    """The calibration of the stored pixels, as one of COLMAP's camera models."""
+
+    model: str
+    width: int
+    height: int
+    params: tuple[float, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Photo:
+    name: str
+    """The path inside the photo folder."""
+    lens: Lens
+    camera: Camera
+    """The undistorted view."""
+    held_out: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    positions: np.ndarray
+    """[P, 3] float64"""
+    colours: np.ndarray
+    """[P, 3] uint8"""
+    sightings: csr_array
+    """[photos, P], true where a photo shows a point."""
+
+    def seen_in(self, photo: int) -> np.ndarray:
+        return self.sightings.indices[self.sightings.indptr[photo] : self.sightings.indptr[photo + 1]]
+
+
+@dataclass(frozen=True, eq=False)
+class Capture:
+    pose_files: list[Path]
+    photo_folder: Path
+    photos: list[Photo]
+    """Sorted by name."""
+    points: Points
+
+    def moved(self, new_from_old: Similarity) -> "Capture":
+        photos = [replace(photo, camera=photo.camera.moved(new_from_old)) for photo in self.photos]
+        points = replace(self.points, positions=new_from_old.apply(self.points.positions))
+        return replace(self, photos=photos, points=points)
+
+    def with_only(self, kept: list[int]) -> "Capture":
+        points = replace(self.points, sightings=self.points.sightings[kept])
+        return replace(self, photos=[self.photos[index] for index in kept], points=points)
+
+    def viewing_distance(self) -> float:
+        """The typical distance from a camera to what it sees."""
+        rays = (
+            self.points.positions[self.points.seen_in(index)] - photo.camera.centre
+            for index, photo in enumerate(self.photos)
+        )
+        return float(np.median([np.median(np.linalg.norm(own, axis=1)) for own in rays if len(own)]))

@@ -1,0 +1,113 @@
+"""Read a COLMAP model, text or binary, in float64."""
+
+import logging
+import zlib  # noqa: F401  # if pycolmap loads before zlib, saving a PNG later aborts
+from pathlib import Path
+
+import numpy as np
+import pycolmap
+from scipy.sparse import csr_array
+
+from ugs_nerfstudio.capture.capture import Capture, Lens, Photo, Points
+from ugs_nerfstudio.errors import UserError, listing
+from ugs_nerfstudio.geometry.camera import Camera
+
+log = logging.getLogger(__name__)
+
+MODEL_PLACES = ("sparse/*", "sparse", "colmap/sparse/*", "dense/sparse", ".")
+MIN_POINTS = 16
+
+
+def read_colmap(folder: Path) -> Capture:
+    """The largest model in a capture's folder."""
+    if not folder.is_dir():
+        raise UserError(f"{folder} is not a folder. Give --data the folder that holds images/ and sparse/.")
+    places = _model_folders(folder)
+    if not places:
+        raise UserError(
+            f"{folder} holds no COLMAP model. Run COLMAP on the photos, and put its cameras, images and "
+            f"points3D files (.bin or .txt) in {folder / 'sparse' / '0'}."
+        )
+    models = {place: _read_model(place) for place in places}
+    place = max(models, key=lambda candidate: models[candidate].num_reg_images())
+    if others := [f"{other} ({model.num_reg_images()})" for other, model in models.items() if other != place]:
+        log.info(f"Using {place}, the model with the most photos. Left out: {listing(others)}.")
+    return _as_capture(models[place], place, _photo_folder(folder, place))
+
+
+def _model_folders(folder: Path) -> list[Path]:
+    files = (
+        file
+        for place in MODEL_PLACES
+        for name in ("cameras", "images", "points3D")
+        for suffix in ("bin", "txt")
+        for file in folder.glob(f"{place}/{name}.{suffix}")
+    )
+    return sorted({file.parent for file in files})
+
+
+def _photo_folder(folder: Path, place: Path) -> Path:
+    for parent in (place, *place.parents):
+        if parent.is_relative_to(folder) and (parent / "images").is_dir():
+            return parent / "images"
+    raise UserError(f"{folder} has no images/ folder. Put the photos of the model in {folder / 'images'}.")
+
+
+def _read_model(place: Path) -> pycolmap.Reconstruction:
+    try:
+        model = pycolmap.Reconstruction(place)
+    except (ValueError, RuntimeError, IndexError, MemoryError) as error:
+        raise UserError(
+            f"The COLMAP model in {place} is cut short, incomplete or damaged. Copy or export it again."
+        ) from error
+    return model
+
+
+def _as_capture(model: pycolmap.Reconstruction, place: Path, photo_folder: Path) -> Capture:
+    if model.num_reg_images() < 2 or model.num_points3D() < MIN_POINTS:
+        raise UserError(
+            f"The model in {place} has {model.num_reg_images()} posed photos and {model.num_points3D()} points, "
+            "too few to train. Run COLMAP's mapper, or its point_triangulator if you have the poses."
+        )
+    images = sorted((model.image(number) for number in model.reg_image_ids()), key=lambda image: image.name)
+    pinholes = {number: _pinhole(model.camera(number)) for number in {image.camera_id for image in images}}
+    photos = [_as_photo(image, pinholes[image.camera_id]) for image in images]
+    files = sorted(file for suffix in ("bin", "txt") for file in place.glob(f"*.{suffix}"))
+    return Capture(files, photo_folder, photos, _points(model, images, photos))
+
+
+def _pinhole(camera: pycolmap.Camera) -> pycolmap.Camera:
+    try:
+        return pycolmap.undistort_camera(pycolmap.UndistortCameraOptions(), camera)
+    except (ValueError, RuntimeError) as error:
+        raise UserError(
+            f"Camera {camera.camera_id} ({camera.model.name}) cannot be undistorted. "
+            "Calibrate it with a perspective model such as OPENCV."
+        ) from error
+
+
+def _as_photo(image: pycolmap.Image, pinhole: pycolmap.Camera) -> Photo:
+    stored = image.camera
+    lens = Lens(stored.model.name, stored.width, stored.height, tuple(stored.params.tolist()))
+    rotation = image.cam_from_world().rotation.matrix()
+    camera = Camera(
+        pinhole.width, pinhole.height, *pinhole.params.tolist(), rotation, image.projection_center()
+    )
+    return Photo(image.name, lens, camera)
+
+
+def _points(model: pycolmap.Reconstruction, images: list[pycolmap.Image], photos: list[Photo]) -> Points:
+    points = [point for _, point in sorted(model.points3D.items())]
+    positions = np.array([point.xyz for point in points])
+    row_of = {image.image_id: row for row, image in enumerate(images)}
+    pairs = [
+        (row_of[seen.image_id], column)
+        for column, point in enumerate(points)
+        for seen in point.track.elements
+    ]
+    if not pairs:  # exported without tracks
+        pairs = [
+            (row, k) for row, photo in enumerate(photos) for k in np.flatnonzero(photo.camera.sees(positions))
+        ]
+    sightings = csr_array((np.ones(len(pairs), bool), np.transpose(pairs)), shape=(len(images), len(points)))
+    return Points(positions, np.array([point.color for point in points], np.uint8), sightings)

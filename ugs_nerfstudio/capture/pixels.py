@@ -1,0 +1,105 @@
+"""Photos as undistorted pixels, at the size of their cameras."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+
+import cv2
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from ugs_nerfstudio.capture.capture import Lens, Photo
+from ugs_nerfstudio.errors import UserError
+from ugs_nerfstudio.geometry.camera import Camera
+
+Result = TypeVar("Result")
+
+DECODING_ERRORS = (OSError, SyntaxError, ValueError, Image.DecompressionBombError)
+PINHOLE_MODELS = ("PINHOLE", "SIMPLE_PINHOLE")
+MAP_STEP = 8
+"""Distortion is smooth, so it is worked out at every 8th pixel and interpolated."""
+
+
+def for_each(work: Callable[[Photo], Result], photos: Sequence[Photo]) -> list[Result]:
+    """Decoding releases the interpreter, so threads share it well."""
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        return list(pool.map(work, photos))
+
+
+def decode(path: Path, at_least: tuple[int, int]) -> np.ndarray:
+    """[H, W, 3] uint8 as stored, which is what COLMAP calibrated: the EXIF orientation is not applied."""
+    with Image.open(path) as image:
+        image.draft("RGB", at_least)
+        if image.mode.startswith("I"):  # 16-bit grey, which Pillow would clip
+            return np.dstack([(np.asarray(image) >> 8).astype(np.uint8)] * 3)
+        return np.asarray(image.convert("RGB"))
+
+
+def load_photo(folder: Path, photo: Photo) -> Tensor:
+    """[3, H, W] uint8"""
+    camera, lens = photo.camera, photo.lens
+    # Undistorting at up to twice the final size keeps the blur of its interpolation small.
+    oversampling = min(2, max(1, round(lens.width / camera.width)))
+    working = camera.resized(camera.width * oversampling, camera.height * oversampling)
+    try:
+        pixels = decode(
+            folder / photo.name, (math.ceil(0.9 * working.width), math.ceil(0.9 * working.height))
+        )
+    except DECODING_ERRORS as error:
+        raise UserError(
+            f"{folder / photo.name} cannot be read ({error}). Put it back, or plan again."
+        ) from None
+    if lens.model not in PINHOLE_MODELS:
+        if pixels.shape[1] > 1.25 * working.width:
+            pixels = _shrunk(pixels, working.width, round(working.width * lens.height / lens.width))
+        pixels = cv2.remap(
+            pixels,
+            *_undistortion(lens, _intrinsics(working), pixels.shape[:2]),
+            cv2.INTER_LINEAR,
+            borderMode=cv2.BORDER_REPLICATE,
+        )
+    return torch.from_numpy(_shrunk(pixels, camera.width, camera.height).transpose(2, 0, 1).copy())
+
+
+def _shrunk(pixels: np.ndarray, width: int, height: int) -> np.ndarray:
+    return cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA)
+
+
+def _intrinsics(camera: Camera) -> tuple[int, int, float, float, float, float]:
+    return camera.width, camera.height, camera.fx, camera.fy, camera.cx, camera.cy
+
+
+@functools.lru_cache(maxsize=4)
+def _undistortion(
+    lens: Lens, intrinsics: tuple[int, int, float, float, float, float], stored_shape: tuple[int, int]
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each pinhole pixel, its place in the stored photo, as `cv2.remap` takes it."""
+    import pycolmap  # a plan with pinhole photos trains without it
+
+    width, height, fx, fy, cx, cy = intrinsics
+    # One sample more on each side, because `cv2.resize` does not extrapolate.
+    x, y = ((np.arange(-1, math.ceil(size / MAP_STEP) + 1) + 0.5) * MAP_STEP for size in (width, height))
+    rays = np.stack(np.broadcast_arrays((x - cx) / fx, (y[:, None] - cy) / fy, 1.0), axis=2)
+    camera = pycolmap.Camera(model=lens.model, width=lens.width, height=lens.height, params=lens.params)
+    places = camera.img_from_cam(rays.reshape(-1, 3)) * stored_shape[::-1] / (lens.width, lens.height) - 0.5
+    coarse = places.reshape(len(y), len(x), 2).astype(np.float32)
+    fine = cv2.resize(coarse, None, fx=MAP_STEP, fy=MAP_STEP, interpolation=cv2.INTER_LINEAR)
+    return cv2.convertMaps(fine[MAP_STEP:, MAP_STEP:][:height, :width].copy(), None, cv2.CV_16SC2)
+
+
+class PhotoStore:
+    """Keeps as many photos in memory as fit a number of bytes, and loads the rest on each use."""
+
+    def __init__(self, folder: Path, photos: Sequence[Photo], max_bytes: float) -> None:
+        self.photos = photos
+        self._load = functools.partial(load_photo, folder)
+        sizes = np.cumsum([3 * photo.camera.width * photo.camera.height for photo in photos])
+        self._kept = for_each(self._load, photos[: np.searchsorted(sizes, max_bytes, side="right")])
+
+    def __getitem__(self, index: int) -> Tensor:
+        return self._kept[index] if index < len(self._kept) else self._load(self.photos[index])

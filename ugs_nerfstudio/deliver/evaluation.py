@@ -1,0 +1,47 @@
+"""Score a scene on the photos that it never trained on."""
+
+from dataclasses import asdict, dataclass
+
+import torch
+from torch import Tensor
+
+from ugs_nerfstudio.train.photometric import l1_and_ssim
+
+
+@dataclass(frozen=True)
+class Scores:
+    psnr: float
+    psnr_cc: float
+    """PSNR once the photo's exposure and vignetting are fitted to the render."""
+    ssim: float
+
+    def __str__(self) -> str:
+        return f"PSNR {self.psnr:.2f} dB, colour-corrected {self.psnr_cc:.2f} dB, SSIM {self.ssim:.3f}"
+
+
+def score(colour: Tensor, photo: Tensor) -> Scores:
+    """`colour` is float and `photo` is uint8, both [3, H, W]."""
+    colour, target = colour.clamp(0, 1), photo / 255
+    ssim = l1_and_ssim(colour, photo, 1.0)[1]
+    return Scores(_psnr(colour, target), _psnr(_colour_corrected(colour, target), target), float(ssim))
+
+
+def mean_scores(scores: list[Scores]) -> Scores:
+    return Scores(*torch.tensor([list(asdict(one).values()) for one in scores]).double().mean(dim=0).tolist())
+
+
+def _psnr(a: Tensor, b: Tensor) -> float:
+    return float(-10 * (a - b).square().mean().clamp(min=1e-10).log10())
+
+
+def _colour_corrected(colour: Tensor, target: Tensor) -> Tensor:
+    """The least-squares fit, for each channel, of an offset and a gain that is even in the radius."""
+    _, height, width = colour.shape
+    y, x = (torch.arange(size, device=colour.device) + 0.5 - size / 2 for size in (height, width))
+    radius2 = ((x**2 + y[:, None] ** 2) / (width / 2) ** 2).flatten()
+    seen = colour.flatten(1).double()
+    terms = torch.stack([seen, seen * radius2, seen * radius2**2, torch.ones_like(seen)], dim=1)
+    weights = torch.linalg.pinv(terms @ terms.mT, hermitian=True) @ (
+        terms @ target.flatten(1).double()[:, :, None]
+    )
+    return (weights.mT @ terms).reshape(colour.shape).clamp(0, 1).float()

@@ -1,0 +1,54 @@
+"""Drive a run from `ns-train`, with the viewer following."""
+
+import logging
+from typing import Any
+
+import torch
+from nerfstudio.engine.trainer import Trainer
+
+from ugs_nerfstudio.errors import short_errors
+
+log = logging.getLogger(__name__)
+
+
+class UrbanTrainer(Trainer):
+    def setup(self, test_mode: str = "val") -> None:
+        with short_errors():
+            super().setup(test_mode)
+
+    def train(self) -> None:
+        from ugs_nerfstudio.nerfstudio_plugin.live import LiveView
+        from ugs_nerfstudio.run.finishing import finish_run, summary
+        from ugs_nerfstudio.run.training import train_blocks
+
+        config, manager, device = self.config, self.pipeline.datamanager, torch.device(self.device)
+        run = manager.dataparser.run
+        with short_errors():
+            manager.train_dataparser_outputs.save_dataparser_transform(
+                run.folder / "dataparser_transforms.json"
+            )
+            if self.viewer_state:
+                log.info(self.viewer_state.viewer_info[0])
+            live = LiveView(self, run)
+            numbers = [number for number in run.untrained_blocks() if config.block in (None, number)]
+            train_blocks(run, numbers, config, device, config.machine.seed, live)
+            if untrained := run.untrained_blocks():
+                log.info(f"Block {config.block} is trained. {len(untrained)} more are needed for the merge.")
+                return
+            metrics = finish_run(run, device)
+            live.finish(metrics)
+            log.info(summary(run, metrics))
+        if not config.viewer.quit_on_train_completion:
+            try:
+                self._train_complete_viewer()
+            except KeyboardInterrupt:
+                return
+
+    def setup_optimizers(self) -> Any:
+        """The learner has its own."""
+
+    def _load_checkpoint(self) -> None:
+        """A run resumes from its finished blocks."""
+
+    def _check_viewer_warnings(self) -> None:
+        """The merged scene is always scored, whatever --vis is."""

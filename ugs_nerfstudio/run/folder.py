@@ -1,0 +1,114 @@
+"""The run folder. A saved plan is one in which nothing is trained yet."""
+
+import functools
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ugs_nerfstudio.capture.capture import Points
+from ugs_nerfstudio.errors import UserError
+from ugs_nerfstudio.files import read_json
+from ugs_nerfstudio.plan.plan import Plan, read_points
+from ugs_nerfstudio.run.recipe import Recipe, build_recipe
+from ugs_nerfstudio.splats.ply import PlyFile
+
+
+@dataclass(frozen=True)
+class Job:
+    """What a run was asked to do."""
+
+    data: Path
+    settings: dict[str, Any]
+    """The flags that were given."""
+    recipe: dict[str, Any]
+    inputs: list[Path]
+    """The files that were read, besides the photos."""
+    fingerprint: str
+    """Of those files and the photos."""
+
+
+def fingerprint(paths: Iterable[Path]) -> str:
+    """Changes when any of the files does."""
+    states = [
+        (state.st_size, state.st_mtime_ns) for state in (path.stat() for path in paths if path.exists())
+    ]
+    return hashlib.sha256(repr(states).encode()).hexdigest()
+
+
+class Run:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.job_path = folder / "job.json"
+        self.plan_path = folder / "plan.json"
+        self.points_path = folder / "points.npz"
+        self.map_path = folder / "plan.png"
+        self.scene_path = folder / "scene.ply"
+        self.checkpoint_folder = folder / "nerfstudio_models"
+        self.overhead_path = folder / "overhead.jpg"
+        self.sheet_path = folder / "held_out.jpg"
+        self.metrics_path = folder / "metrics.json"
+
+    @classmethod
+    def open(cls, folder: Path) -> "Run":
+        run = cls(folder.parent if folder.name == "config.yml" else folder)
+        if not run.is_planned:
+            raise UserError(
+                f"{folder} is not a run or a plan. Give a folder that holds plan.json, "
+                "such as outputs/SITE/urban-gs/TIMESTAMP or one that `ugs plan` wrote."
+            )
+        return run
+
+    @property
+    def is_planned(self) -> bool:
+        return self.job_path.is_file()  # it is written last
+
+    @property
+    def is_finished(self) -> bool:
+        return self.metrics_path.is_file() and self.scene_path.is_file() and not self.untrained_blocks()
+
+    @functools.cached_property
+    def job(self) -> Job:
+        return read_json(self.job_path, Job)
+
+    @functools.cached_property
+    def plan(self) -> Plan:
+        return read_json(self.plan_path, Plan)
+
+    @functools.cached_property
+    def points(self) -> Points:
+        return read_points(self.points_path)
+
+    @functools.cached_property
+    def recipe(self) -> Recipe:
+        return build_recipe(self.job.recipe)
+
+    def block_path(self, number: int) -> Path:
+        return self.folder / "blocks" / f"{number}.ply"
+
+    def block_record_path(self, number: int) -> Path:
+        return self.block_path(number).with_suffix(".json")
+
+    def owns(self, path: Path) -> bool:
+        own = (
+            self.job_path,
+            self.plan_path,
+            self.scene_path,
+            self.metrics_path,
+            self.folder / "dataparser_transforms.json",
+        )
+        return (
+            path.resolve() in map(Path.resolve, own)
+            or path.resolve().parent == self.block_path(0).resolve().parent
+        )
+
+    def untrained_blocks(self) -> list[int]:
+        return [number for number in range(len(self.plan.blocks)) if not self.block_path(number).is_file()]
+
+    def scene(self) -> PlyFile:
+        if not self.scene_path.is_file():
+            raise UserError(
+                f"{self.folder} has no merged scene. Finish it with ns-train, or run `ugs merge` on it."
+            )
+        return PlyFile(self.scene_path)

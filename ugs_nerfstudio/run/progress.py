@@ -1,0 +1,54 @@
+"""What the terminal shows while a command works."""
+
+import datetime
+import logging
+import sys
+import time
+
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+log = logging.getLogger(__name__)
+
+BAR_SECONDS, LINE_SECONDS = 0.2, 10.0
+
+
+def log_to_terminal() -> None:
+    logger = logging.getLogger("ugs_nerfstudio")
+    logger.handlers, logger.propagate = [logging.StreamHandler(sys.stdout)], False
+    logger.setLevel(logging.INFO)
+
+
+class ProgressBar:
+    """A bar on a terminal, and a line now and then in a log file."""
+
+    def __init__(self, steps: int, blocks: int) -> None:
+        columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
+        self._bar = Progress(*columns, TextColumn("left"), auto_refresh=False, transient=True)
+        self._bar.disable = not self._bar.console.is_terminal
+        self._task = self._bar.add_task("Starting", total=steps)
+        self._steps, self._blocks, self._done = steps, blocks, 0
+        self._shown_at = 0.0
+
+    def __enter__(self) -> "ProgressBar":
+        self._bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if not self._bar.disable:
+            self._bar.stop()
+
+    def advance(self, block: int, splats: int) -> None:
+        self._done += 1
+        now = time.monotonic()
+        if (
+            now - self._shown_at < (LINE_SECONDS if self._bar.disable else BAR_SECONDS)
+            and self._done < self._steps
+        ):
+            return
+        self._shown_at = now
+        description = f"Block {block} ({block + 1} of {self._blocks}), {splats:,} splats"
+        self._bar.update(self._task, completed=self._done, description=description, refresh=True)
+        if self._bar.disable:
+            seconds = self._bar.tasks[0].time_remaining
+            left = "" if seconds is None else f", {datetime.timedelta(seconds=seconds)} left"
+            log.info(f"{description}, step {self._done:,} of {self._steps:,}{left}")

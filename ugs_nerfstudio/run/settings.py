@@ -1,0 +1,40 @@
+"""The flags that `ns-train urban-gs` and `ugs plan` share."""
+
+import math
+from dataclasses import dataclass, fields
+from typing import Any
+
+from ugs_nerfstudio.errors import UserError
+
+
+@dataclass(kw_only=True)
+class Settings:
+    downscale: int | None = None
+    """Shrink photos this many times. By default from their size and the device."""
+    blocks: int | None = None
+    """The number of blocks. By default the fewest that fit the memory."""
+    max_num_iterations: int | None = None
+    """Steps for each block; every schedule scales with it. By default from the block's photos."""
+    max_splats: int | None = None
+    """The cap on the merged scene, held from the first step. By default from the site's pixels."""
+    max_memory: float | None = None
+    """GB of RAM to plan for. By default from what is free."""
+    max_gpu_memory: float | None = None
+    """GB of GPU memory to plan for. By default from what is free."""
+    holdout: str | None = None
+    """Hold out every Nth photo by sorted name, or those named in a file; 0 trains on all.
+    By default every 8th, and at most 24."""
+    recipe: str | None = None
+    """A YAML recipe, or the name of a shipped one. By default urban-gs."""
+
+    def given(self) -> dict[str, Any]:
+        """The settings that the user chose, checked."""
+        values = {field.name: getattr(self, field.name) for field in fields(Settings)}
+        for name, value in values.items():
+            if isinstance(value, int | float) and not 0 < value < math.inf:
+                raise UserError(f"{flag(name)} is {value}. Give a number above 0, or leave the flag out.")
+        return {name: value for name, value in values.items() if value is not None}
+
+
+def flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"

@@ -1,0 +1,73 @@
+"""Fit a job to the machine: photo size, number of blocks, and each block's steps and splats."""
+
+import math
+from dataclasses import dataclass
+
+import psutil
+import torch
+
+from ugs_nerfstudio.errors import UserError
+from ugs_nerfstudio.plan.plan import Block, Plan
+from ugs_nerfstudio.run.settings import Settings
+from ugs_nerfstudio.splats.splats import COLUMNS_PER_DEGREE
+from ugs_nerfstudio.train.learner import Budget, Learning
+
+GB = 1e9
+LONGEST_SIDE = {"cpu": 1280, "cuda": 1600}
+PROGRAM_BYTES = 1.0 * GB
+"""Python, torch and nerfstudio themselves. CUDA takes about as much of the card."""
+FREE_SHARE = 0.8
+BLOCK_SURPLUS = 2
+"""With overlap and context, a block holds up to this many times its own splats and photos."""
+
+
+@dataclass(frozen=True)
+class Memory:
+    """What is left for the job itself."""
+
+    host_bytes: float
+    gpu_bytes: float | None
+    splat_bytes: int
+
+    @classmethod
+    def of(cls, settings: Settings, learning: Learning, device: torch.device) -> "Memory":
+        host = _left(settings.max_memory, psutil.virtual_memory().available + PROGRAM_BYTES, "--max-memory")
+        gpu = None
+        if device.type == "cuda":
+            gpu = _left(settings.max_gpu_memory, torch.cuda.mem_get_info(device)[0], "--max-gpu-memory")
+        row_bytes = 4 * COLUMNS_PER_DEGREE * (learning.harmonics.degree(1.0) + 1)
+        # Parameters and two moments, old and new during growth; the gradient; the renderer's arrays.
+        return cls(host, gpu, 7 * row_bytes + 400)
+
+    @property
+    def photo_bytes(self) -> float:
+        return self.host_bytes if self.gpu_bytes else self.host_bytes / 2
+
+    @property
+    def splats(self) -> int:
+        return int((self.gpu_bytes or self.host_bytes / 2) / self.splat_bytes)
+
+    def fewest_blocks(self, splats: int, photo_bytes: int) -> int:
+        load = max(splats / max(self.splats, 1), photo_bytes / self.photo_bytes)
+        return 1 if load <= 1 else math.ceil(BLOCK_SURPLUS * load)
+
+
+def _left(given: float | None, free: float, flag: str) -> float:
+    total = given * GB if given else FREE_SHARE * free
+    if total < 1.05 * PROGRAM_BYTES:
+        raise UserError(
+            f"{total / GB:.2f} GB of memory is too little: the program itself takes {PROGRAM_BYTES / GB:.0f} GB. "
+            f"Raise {flag}, or close other programs."
+        )
+    return total - PROGRAM_BYTES
+
+
+def scene_splats(settings: Settings, learning: Learning, site_pixels: float, point_count: int) -> int:
+    return settings.max_splats or max(round(learning.effort.splats_per_pixel * site_pixels), 2 * point_count)
+
+
+def block_budget(plan: Plan, block: Block, settings: Settings, learning: Learning, memory: Memory) -> Budget:
+    total = scene_splats(settings, learning, plan.site_pixels, plan.point_count)
+    owned = int(total * block.point_share)
+    steps = settings.max_num_iterations or learning.effort.steps(len(block.views))
+    return Budget(steps, owned, min(total, BLOCK_SURPLUS * owned, memory.splats))
