@@ -2,25 +2,28 @@
 version: 1
 
 planning:
+  appearance: { unit: SharedPointExposure, prior: 30 }
   partition: { unit: KdTree, overlap: 0.05 }
   views: { unit: SharedPoints, block_share: 0.1, view_share: 0.1 }
   context: { unit: SeenContext, colour_only: false }
 
 learning:
-  seeding: { opacity: 0.3, max_angle: 0.03 }
+  holes: { cell_pixels: 10, rim_cells: 4 }
+  seeding: { opacity: 0.6, radius: 0.5, max_angle: 0.1 }
   effort: { passes: 40, min_steps: 2000, splats_per_pixel: 0.25 }
-  loss: { ssim_weight: 0.2 }
+  loss: { ssim_weight: 0.3 }
   rates:
-    position: 0.3
+    position: 0.4
     position_decay: 0.03
-    log_scale: 0.01
-    rotation: 0.002
+    log_scale: 0.06
+    rotation: 0.01
     opacity_logit: 0.05
-    colour: 0.01
-    harmonics: 0.0005
+    colour: 0.02
+    harmonics: 0.003
     decay: 0.3
   harmonics: { rises: [0.5] }
+  resolution: { unit: Halvings, doublings: [] }
   rounds: { start: 0.05, stop: 0.6, passes_between: 1, min_rounds: 10, max_rounds: 30 }
-  growth: { unit: AbsoluteGradientGrowth, threshold: 0.4 }
+  growth: { unit: AbsoluteGradientGrowth, threshold: 2.5 }
   division: { unit: LongAxisSplit, offset: 0.8, opacity_factor: 0.8 }
   pruning: { unit: OpacityPruning, min_opacity: 0.02 }

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import gsplat_stand_in
 import numba
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ import torch
 from scenes import random_camera, random_similarity, random_splats
 
 from ugs_nerfstudio.geometry.camera import Camera
-from ugs_nerfstudio.render import reference
+from ugs_nerfstudio.render import cuda, reference
 from ugs_nerfstudio.render.cpu import renderer as cpu
 from ugs_nerfstudio.render.interface import ImageGradients, Request
 from ugs_nerfstudio.splats.splats import Splats
@@ -31,14 +32,12 @@ SCENES = {
 SIZES = [(53, 38), (64, 32), (33, 67), (7, 3), (1, 1), (97, 45)]
 
 
-@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
-def backend(request):
+@pytest.fixture(params=["cpu", "gsplat stand-in", pytest.param("cuda", marks=pytest.mark.cuda)])
+def backend(request, monkeypatch):
     """A renderer, and the device that it wants."""
-    if request.param == "cpu":
-        return cpu.render, "cpu"
-    from ugs_nerfstudio.render import cuda
-
-    return cuda.render, "cuda"
+    if request.param == "gsplat stand-in":
+        gsplat_stand_in.install(monkeypatch)
+    return cpu.render if request.param == "cpu" else cuda.render, "cuda" if request.param == "cuda" else "cpu"
 
 
 def run(backend, splats, camera, request=EVERYTHING, weighted=("alpha", "depth")):
@@ -81,7 +80,9 @@ def test_pictures_statistics_and_gradients_match_the_reference(backend, scene, s
     rng = np.random.default_rng(seed)
     camera = random_camera(rng, *SIZES[seed])
     splats = random_splats(rng, camera, **SCENES[scene])
-    assert_agree(run(backend, splats, camera), run((reference.render, "cpu"), splats, camera))
+    # gsplat drops a splat that is three standard deviations off the picture, where it can still just show.
+    tolerance = 1e-3 if backend[0] is cpu.render else 5e-3
+    assert_agree(run(backend, splats, camera), run((reference.render, "cpu"), splats, camera), tolerance)
 
 
 @pytest.mark.parametrize(

@@ -84,9 +84,7 @@ def export(
     record = export_ply(scene, opened.plan, frame, output)
     print(f"Wrote {scene.count:,} splats to {output}, and its transform to {record_path(output)}")
     if record.offset.any():
-        print(
-            f"Add {record.offset.tolist()} to its positions for source coordinates: float32 would round those."
-        )
+        print(f"Add {record.offset.tolist()} to get source coordinates, which float32 would round.")
 
 
 def main() -> None:

@@ -21,6 +21,27 @@ class Lens:
 
 
 @dataclass(frozen=True, eq=False)
+class Exposure:
+    """How much brighter a photo shows things than the capture's typical photo does."""
+
+    gain: np.ndarray
+    """[3]"""
+    falloff: np.ndarray
+    """[2, 3], the vignetting: the log gain for each of `falloff_terms`."""
+
+    @staticmethod
+    def squared_radius(x: np.ndarray, y: np.ndarray, camera: Camera) -> np.ndarray:
+        """0 in the middle of the picture and 1 in its corners."""
+        width, height = camera.width, camera.height
+        return ((2 * x - width) ** 2 + (2 * y - height) ** 2) / (width**2 + height**2)
+
+    @staticmethod
+    def falloff_terms(radii2: np.ndarray) -> np.ndarray:
+        """Each has about zero mean over a picture, so vignetting leaves the overall brightness alone."""
+        return np.stack([radii2 - 1 / 3, radii2**2 - 1 / 6])
+
+
+@dataclass(frozen=True, eq=False)
 class Photo:
     name: str
     """The path inside the photo folder."""
@@ -28,6 +49,7 @@ class Photo:
     camera: Camera
     """The undistorted view."""
     held_out: bool = False
+    exposure: Exposure | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,6 @@
 """Read a COLMAP model, text or binary, in float64."""
 
 import logging
-import zlib  # noqa: F401  # if pycolmap loads before zlib, saving a PNG later aborts
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +8,7 @@ import pycolmap
 from scipy.sparse import csr_array
 
 from ugs_nerfstudio.capture.capture import Capture, Lens, Photo, Points
+from ugs_nerfstudio.capture.colmap_files import REQUIRED, model_files, read_model
 from ugs_nerfstudio.errors import UserError, listing
 from ugs_nerfstudio.geometry.camera import Camera
 
@@ -28,7 +28,7 @@ def read_colmap(folder: Path) -> Capture:
             f"{folder} holds no COLMAP model. Run COLMAP on the photos, and put its cameras, images and "
             f"points3D files (.bin or .txt) in {folder / 'sparse' / '0'}."
         )
-    models = {place: _read_model(place) for place in places}
+    models = {place: read_model(place) for place in places}
     place = max(models, key=lambda candidate: models[candidate].num_reg_images())
     if others := [f"{other} ({model.num_reg_images()})" for other, model in models.items() if other != place]:
         log.info(f"Using {place}, the model with the most photos. Left out: {listing(others)}.")
@@ -39,7 +39,7 @@ def _model_folders(folder: Path) -> list[Path]:
     files = (
         file
         for place in MODEL_PLACES
-        for name in ("cameras", "images", "points3D")
+        for name in REQUIRED
         for suffix in ("bin", "txt")
         for file in folder.glob(f"{place}/{name}.{suffix}")
     )
@@ -53,27 +53,27 @@ def _photo_folder(folder: Path, place: Path) -> Path:
     raise UserError(f"{folder} has no images/ folder. Put the photos of the model in {folder / 'images'}.")
 
 
-def _read_model(place: Path) -> pycolmap.Reconstruction:
-    try:
-        model = pycolmap.Reconstruction(place)
-    except (ValueError, RuntimeError, IndexError, MemoryError) as error:
-        raise UserError(
-            f"The COLMAP model in {place} is cut short, incomplete or damaged. Copy or export it again."
-        ) from error
-    return model
-
-
 def _as_capture(model: pycolmap.Reconstruction, place: Path, photo_folder: Path) -> Capture:
     if model.num_reg_images() < 2 or model.num_points3D() < MIN_POINTS:
         raise UserError(
-            f"The model in {place} has {model.num_reg_images()} posed photos and {model.num_points3D()} points, "
-            "too few to train. Run COLMAP's mapper, or its point_triangulator if you have the poses."
+            f"The model in {place} has {model.num_reg_images()} posed photos and {model.num_points3D()} "
+            "points, too few to train. Run COLMAP's mapper, or its point_triangulator if you have the poses."
         )
     images = sorted((model.image(number) for number in model.reg_image_ids()), key=lambda image: image.name)
     pinholes = {number: _pinhole(model.camera(number)) for number in {image.camera_id for image in images}}
     photos = [_as_photo(image, pinholes[image.camera_id]) for image in images]
-    files = sorted(file for suffix in ("bin", "txt") for file in place.glob(f"*.{suffix}"))
-    return Capture(files, photo_folder, photos, _points(model, images, photos))
+    points = _points(model, images, photos)
+    numbers = [
+        points.positions.ravel(),
+        *(np.append(photo.camera.centre, photo.lens.params) for photo in photos),
+    ]
+    if not np.isfinite(np.concatenate(numbers)).all():
+        raise UserError(f"The model in {place} holds numbers that are not finite. Run its mapper again.")
+    if not points.sightings.nnz:
+        raise UserError(
+            f"No camera in {place} looks at any point. Export poses and points in the same frame."
+        )
+    return Capture(model_files(place), photo_folder, photos, points)
 
 
 def _pinhole(camera: pycolmap.Camera) -> pycolmap.Camera:
@@ -90,10 +90,9 @@ def _as_photo(image: pycolmap.Image, pinhole: pycolmap.Camera) -> Photo:
     stored = image.camera
     lens = Lens(stored.model.name, stored.width, stored.height, tuple(stored.params.tolist()))
     rotation = image.cam_from_world().rotation.matrix()
-    camera = Camera(
-        pinhole.width, pinhole.height, *pinhole.params.tolist(), rotation, image.projection_center()
-    )
-    return Photo(image.name, lens, camera)
+    fx, fy, cx, cy = pinhole.params.tolist()
+    camera = Camera(pinhole.width, pinhole.height, fx, fy, cx, cy, rotation, image.projection_center())
+    return Photo(image.name.replace("\\", "/"), lens, camera)
 
 
 def _points(model: pycolmap.Reconstruction, images: list[pycolmap.Image], photos: list[Photo]) -> Points:
@@ -107,7 +106,12 @@ def _points(model: pycolmap.Reconstruction, images: list[pycolmap.Image], photos
     ]
     if not pairs:  # exported without tracks
         pairs = [
-            (row, k) for row, photo in enumerate(photos) for k in np.flatnonzero(photo.camera.sees(positions))
+            (row, int(k))
+            for row, photo in enumerate(photos)
+            for k in np.flatnonzero(photo.camera.sees(positions))
         ]
-    sightings = csr_array((np.ones(len(pairs), bool), np.transpose(pairs)), shape=(len(images), len(points)))
+    sightings = csr_array(
+        (np.ones(len(pairs), bool), tuple(np.array(pairs, np.int32).reshape(-1, 2).T)),
+        shape=(len(images), len(points)),
+    )
     return Points(positions, np.array([point.color for point in points], np.uint8), sightings)

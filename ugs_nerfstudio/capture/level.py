@@ -50,8 +50,9 @@ def up_axis(points: np.ndarray, centres: np.ndarray, rights: np.ndarray) -> np.n
         scatter = directions.T @ directions / max(np.sum(directions**2), np.finfo(float).tiny)
         if ground @ scatter @ ground < np.sin(MAX_DISAGREEMENT) ** 2:
             spreads, axes = np.linalg.eigh(scatter)
-            # Scatter that is the same in two directions, as along one strip, prefers neither.
-            tilt_cost += (axes * (spreads - spreads[0])) @ axes.T / (spreads[0] + at_best**2)
+            noise = spreads[np.abs(ground @ axes).argmax()]
+            # A direction with no more spread than the noise, as across one strip, says nothing.
+            tilt_cost += (axes * (spreads - noise).clip(min=0)) @ axes.T / (noise + at_best**2)
     up = np.linalg.eigh(tilt_cost)[1][:, 0]
     return up if up @ (np.median(centres, axis=0) - np.median(points, axis=0)) > 0 else -up
 

@@ -43,7 +43,7 @@ def downscaled(capture: Capture, factor: int) -> Capture:
     shortest = min(min(photo.camera.width, photo.camera.height) for photo in capture.photos)
     if shortest // factor < MIN_SIDE:
         raise UserError(
-            f"A photo {shortest} pixels across, shrunk {factor} times, is under the {MIN_SIDE} that training needs. "
+            f"A photo {shortest} pixels across, shrunk {factor} times, is under the {MIN_SIDE} needed. "
             "Lower --downscale, or use larger photos."
         )
     photos = [

@@ -13,10 +13,11 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from ugs_nerfstudio.capture.capture import Lens, Photo
+from ugs_nerfstudio.capture.capture import Exposure, Lens, Photo
 from ugs_nerfstudio.errors import UserError
 from ugs_nerfstudio.geometry.camera import Camera
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 DECODING_ERRORS = (OSError, SyntaxError, ValueError, Image.DecompressionBombError)
@@ -25,10 +26,10 @@ MAP_STEP = 8
 """Distortion is smooth, so it is worked out at every 8th pixel and interpolated."""
 
 
-def for_each(work: Callable[[Photo], Result], photos: Sequence[Photo]) -> list[Result]:
+def for_each(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """Decoding releases the interpreter, so threads share it well."""
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        return list(pool.map(work, photos))
+        return list(pool.map(work, items))
 
 
 def decode(path: Path, at_least: tuple[int, int]) -> np.ndarray:
@@ -92,14 +93,37 @@ def _undistortion(
     return cv2.convertMaps(fine[MAP_STEP:, MAP_STEP:][:height, :width].copy(), None, cv2.CV_16SC2)
 
 
+def evened(pixels: Tensor, photo: Photo) -> Tensor:
+    """The pixels as the capture's typical photo would show them."""
+    if photo.exposure is None:
+        return pixels
+    camera = photo.camera
+    x, y = (np.arange(size, dtype=np.float32) + 0.5 for size in (camera.width, camera.height))
+    terms = Exposure.falloff_terms(Exposure.squared_radius(x, y[:, None], camera))
+    planes = [
+        cv2.multiply(
+            plane, cv2.exp(cv2.addWeighted(terms[0], -a, terms[1], -b, -math.log(gain))), dtype=cv2.CV_8U
+        )
+        for plane, gain, (a, b) in zip(
+            pixels.numpy(), photo.exposure.gain, photo.exposure.falloff.T, strict=True
+        )
+    ]
+    return torch.from_numpy(np.stack(planes))
+
+
 class PhotoStore:
-    """Keeps as many photos in memory as fit a number of bytes, and loads the rest on each use."""
+    """Photos to train on. As many stay in memory as fit a number of bytes, and the rest load on each use."""
 
     def __init__(self, folder: Path, photos: Sequence[Photo], max_bytes: float) -> None:
-        self.photos = photos
-        self._load = functools.partial(load_photo, folder)
+        self.folder, self.photos = folder, photos
         sizes = np.cumsum([3 * photo.camera.width * photo.camera.height for photo in photos])
-        self._kept = for_each(self._load, photos[: np.searchsorted(sizes, max_bytes, side="right")])
+        self._kept = for_each(self._load, photos[: int((sizes <= max_bytes).sum())])
 
-    def __getitem__(self, index: int) -> Tensor:
-        return self._kept[index] if index < len(self._kept) else self._load(self.photos[index])
+    def resized(self, index: int, width: int, height: int) -> Tensor:
+        pixels = self._kept[index] if index < len(self._kept) else self._load(self.photos[index])
+        if pixels.shape[1:] == (height, width):
+            return pixels
+        return torch.from_numpy(np.stack([_shrunk(plane, width, height) for plane in pixels.numpy()]))
+
+    def _load(self, photo: Photo) -> Tensor:
+        return evened(load_photo(self.folder, photo), photo)

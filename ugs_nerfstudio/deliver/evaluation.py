@@ -1,10 +1,16 @@
 """Score a scene on the photos that it never trained on."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import astuple, dataclass
+from statistics import fmean
 
 import torch
 from torch import Tensor
 
+from ugs_nerfstudio.capture.pixels import load_photo
+from ugs_nerfstudio.plan.plan import Plan
+from ugs_nerfstudio.render.backends import render
+from ugs_nerfstudio.render.interface import Request
+from ugs_nerfstudio.splats.splats import Splats
 from ugs_nerfstudio.train.photometric import l1_and_ssim
 
 
@@ -26,8 +32,18 @@ def score(colour: Tensor, photo: Tensor) -> Scores:
     return Scores(_psnr(colour, target), _psnr(_colour_corrected(colour, target), target), float(ssim))
 
 
-def mean_scores(scores: list[Scores]) -> Scores:
-    return Scores(*torch.tensor([list(asdict(one).values()) for one in scores]).double().mean(dim=0).tolist())
+def score_held_out(plan: Plan, scene: Splats) -> dict[str, Scores]:
+    return {
+        photo.name: score(
+            render(scene, photo.camera, Request(plan.near)).colour,
+            load_photo(plan.photo_folder, photo).to(scene.rows.device),
+        )
+        for photo in plan.held_out
+    }
+
+
+def mean_scores(views: dict[str, Scores]) -> Scores:
+    return Scores(*map(fmean, zip(*map(astuple, views.values()), strict=True)))
 
 
 def _psnr(a: Tensor, b: Tensor) -> float:

@@ -1,5 +1,6 @@
 """Pictures that let a user judge a scene at a glance."""
 
+import math
 from pathlib import Path
 
 import numpy as np
@@ -7,9 +8,13 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from ugs_nerfstudio.capture.pixels import load_photo
 from ugs_nerfstudio.files import replacing
 from ugs_nerfstudio.geometry.camera import Camera
 from ugs_nerfstudio.plan.plan import Plan
+from ugs_nerfstudio.render.backends import render
+from ugs_nerfstudio.render.interface import Request
+from ugs_nerfstudio.splats.splats import Splats
 
 OVERVIEW_SIDE = 1400
 SHEET_WIDTH, SHEET_PAIRS = 1800, 4
@@ -27,25 +32,24 @@ def save_image(path: Path, image: Image.Image) -> None:
         image.save(partial, quality=92)
 
 
-def overhead_camera(plan: Plan) -> Camera:
+def overhead_view(plan: Plan, scene: Splats) -> Image.Image:
     """The whole site from high above, with x to the right."""
     size = plan.bounds.size()
-    width, height = (np.ceil(OVERVIEW_SIDE * size / size.max()).clip(min=64)).astype(int).tolist()
-    middle, altitude = np.append(np.add(plan.bounds.low, plan.bounds.high) / 2, 0), 3 * size.max()
-    focal = 0.95 * OVERVIEW_SIDE * altitude / size.max()
-    return Camera.looking_at(
-        middle + np.array([0, 0, altitude]), middle, np.array([0, 1, 0]), width, height, focal
-    )
+    width, height = np.ceil(OVERVIEW_SIDE * size / size.max()).clip(min=64).astype(int).tolist()
+    middle, altitude = np.append(np.add(plan.bounds.low, plan.bounds.high) / 2, 0), 2 * size.max()
+    above, focal = middle + np.array([0, 0, altitude]), 0.95 * OVERVIEW_SIDE * altitude / size.max()
+    camera = Camera.looking_at(above, middle, np.array([0, 1, 0]), width, height, focal)
+    return as_image(render(scene, camera, Request(plan.near)).colour)
 
 
-def comparison_sheet(pairs: list[tuple[Image.Image, Image.Image]]) -> Image.Image:
-    """Photos above their renders."""
-    width = min(SHEET_WIDTH // len(pairs), pairs[0][0].width)
-    height = width * pairs[0][0].height // pairs[0][0].width
-    sheet = Image.new("RGB", (width * len(pairs), 2 * height))
-    for column, pair in enumerate(pairs):
-        for row, image in enumerate(pair):
-            sheet.paste(
-                image.resize((width, height), Image.Resampling.LANCZOS), (column * width, row * height)
-            )
+def comparison_sheet(plan: Plan, scene: Splats) -> Image.Image:
+    """A few held-out photos, evenly spaced, above their renders."""
+    photos = plan.held_out[:: len(plan.held_out) // SHEET_PAIRS or 1][:SHEET_PAIRS]
+    width = min(SHEET_WIDTH // len(photos), photos[0].camera.width)
+    height = math.ceil(width * photos[0].camera.height / photos[0].camera.width)
+    sheet = Image.new("RGB", (width * len(photos), 2 * height))
+    for column, photo in enumerate(photos):
+        pair = load_photo(plan.photo_folder, photo), render(scene, photo.camera, Request(plan.near)).colour
+        for row, pixels in enumerate(pair):
+            sheet.paste(as_image(pixels).resize((width, height)), (column * width, row * height))
     return sheet

@@ -98,7 +98,8 @@ class UrbanTrainerConfig(Settings, TrainerConfig):
         resumed = self._named_run()
         saved = Run.open(self.plan) if self.plan else resumed
         if saved:
-            vars(self).update(vars(planning.settings_for_plan(saved, self)))
+            for name, value in planning.settings_for_plan(saved, self).given().items():
+                setattr(self, name, value)
             self.data = self.data or saved.job.data
         if self.data is None:
             raise UserError("Give --data, the folder that holds images/ and sparse/, or --plan.")
@@ -119,7 +120,7 @@ class UrbanTrainerConfig(Settings, TrainerConfig):
             return planning.plan_run(run.folder, self.data, self, torch.device(self.machine.device_type))
         if changed := planning.differences(run, self.data, self, saved):
             raise UserError(
-                f"{run.folder} holds another job: {'; '.join(changed)}. Undo that, or give another --timestamp."
+                f"{run.folder} holds another job: {'; '.join(changed)}. Give another --timestamp."
             )
         log.info(
             f"Resuming {run.folder}: {len(run.untrained_blocks())} of {len(run.plan.blocks)} blocks are left."

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ugs_nerfstudio.capture.capture import Points
 from ugs_nerfstudio.geometry.region import Region
 
 
@@ -18,29 +17,23 @@ class Context(ABC):
     """Context splats keep their place, shape and opacity."""
 
     @abstractmethod
-    def seeds(
-        self, points: Points, owned: Region, trained: Region, views: list[int]
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Masks over the points: the block's own seeds, and its context."""
+    def roles(self, positions: np.ndarray, owned: Region, trained: Region) -> tuple[np.ndarray, np.ndarray]:
+        """Masks over the points that the block holds or its photos show: its own seeds, and its context."""
 
 
 @dataclass(frozen=True)
 class OverlapContext(Context):
     """The points of the overlap."""
 
-    def seeds(
-        self, points: Points, owned: Region, trained: Region, views: list[int]
-    ) -> tuple[np.ndarray, np.ndarray]:
-        own = owned.contains(points.positions)
-        return own, trained.contains(points.positions) & ~own
+    def roles(self, positions: np.ndarray, owned: Region, trained: Region) -> tuple[np.ndarray, np.ndarray]:
+        own = owned.contains(positions)
+        return own, trained.contains(positions) & ~own
 
 
 @dataclass(frozen=True)
 class SeenContext(Context):
     """Every point beyond the overlap that the block's photos show."""
 
-    def seeds(
-        self, points: Points, owned: Region, trained: Region, views: list[int]
-    ) -> tuple[np.ndarray, np.ndarray]:
-        own = trained.contains(points.positions)
-        return own, (points.sightings[views].sum(axis=0) > 0) & ~own
+    def roles(self, positions: np.ndarray, owned: Region, trained: Region) -> tuple[np.ndarray, np.ndarray]:
+        own = trained.contains(positions)
+        return own, ~own

@@ -16,7 +16,8 @@ def draw_plan(path: Path, plan: Plan, points: Points) -> None:
     figure = Figure(figsize=(8, 8), layout="constrained")
     axes = figure.subplots()
     stride = len(points.positions) // MAX_POINTS + 1
-    axes.scatter(*points.positions[::stride, :2].T, c=points.colours[::stride] / 255, s=3, linewidths=0)
+    x, y, _ = points.positions[::stride].T
+    axes.scatter(x, y, c=points.colours[::stride] / 255, s=3, linewidths=0)
 
     centres = np.array([photo.camera.centre[:2] for photo in plan.photos])
     held_out = np.array([photo.held_out for photo in plan.photos])
@@ -25,9 +26,8 @@ def draw_plan(path: Path, plan: Plan, points: Points) -> None:
     for number, (block, outline) in enumerate(zip(plan.blocks, plan.outlines(), strict=True)):
         axes.plot(*outline.T, color="tab:red")
         label = f"block {number}\n{len(block.views)} photos"
-        axes.text(
-            *outline[:4].mean(axis=0), label, ha="center", va="center", bbox={"color": "white", "alpha": 0.8}
-        )
+        x, y = outline[:4].mean(axis=0)
+        axes.text(x, y, label, ha="center", va="center", bbox={"color": "white", "alpha": 0.8})
 
     shown = np.vstack([plan.bounds.outline(), centres])
     margin = 0.04 * np.ptp(shown, axis=0).max()

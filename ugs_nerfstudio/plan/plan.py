@@ -62,10 +62,15 @@ class Plan:
 
 
 def write_points(path: Path, points: Points) -> None:
-    arrays = {"positions": points.positions, "colours": points.colours}
-    sightings = {"sighted": points.sightings.indices, "first_sighted": points.sightings.indptr}
     with replacing(path) as partial:
-        np.savez(partial, version=FORMAT_VERSION, **arrays, **sightings)
+        np.savez(
+            partial,
+            version=FORMAT_VERSION,
+            positions=points.positions,
+            colours=points.colours,
+            sighted=points.sightings.indices,
+            first_sighted=points.sightings.indptr,
+        )
 
 
 def read_points(path: Path) -> Points:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ugs_nerfstudio.capture.capture import Capture
+from ugs_nerfstudio.capture.exposure import Appearance
 from ugs_nerfstudio.errors import UserError
 from ugs_nerfstudio.geometry.region import robust_bounds
 from ugs_nerfstudio.plan.assignment import ViewAssignment
@@ -17,8 +18,9 @@ MIN_BLOCK_POINTS = 16
 
 @dataclass(frozen=True)
 class Planning:
-    """The units of a recipe that shape the blocks."""
+    """The units of a recipe that make a plan."""
 
+    appearance: Appearance
     partition: Partition
     views: ViewAssignment
     context: Context

@@ -36,7 +36,7 @@ def plan_run(folder: Path, data: Path, settings: Settings, device: torch.device)
     capture = load_capture(data, settings.holdout)
     downscale = settings.downscale or downscale_to_fit(capture, LONGEST_SIDE[device.type])
     levelling = local_from_source(capture)
-    capture = downscaled(capture, downscale).moved(levelling)
+    capture = recipe.planning.appearance.fitted(downscaled(capture, downscale).moved(levelling))
 
     pixels, positions = site_pixels(capture), capture.points.positions
     photo_bytes = sum(3 * photo.camera.width * photo.camera.height for photo in capture.photos)

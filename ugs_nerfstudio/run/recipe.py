@@ -31,7 +31,7 @@ def shipped_recipes() -> dict[str, Path]:
 
 
 def read_recipe(name: str) -> dict[str, Any]:
-    """The checked content of a shipped recipe or a file. A run stores it, so later edits do not reach the run."""
+    """The checked content of a shipped recipe or a file. A run stores it, out of reach of later edits."""
     shipped = shipped_recipes()
     path = shipped.get(name, Path(name))
     if not path.is_file():
@@ -72,7 +72,7 @@ def _build(kind: Any, content: Any, place: str) -> Any:
 
 
 def _chosen_unit(slot: type, name: object, place: str) -> type:
-    units = {unit.__name__: unit for unit in slot.__subclasses__()}
+    units: dict[str, type] = {unit.__name__: unit for unit in slot.__subclasses__()}
     if str(name) not in units:
         raise UserError(f"{place}.unit is {name}. Choose one of: {', '.join(units)}.")
     return units[str(name)]

@@ -56,7 +56,7 @@ def _left(given: float | None, free: float, flag: str) -> float:
     total = given * GB if given else FREE_SHARE * free
     if total < 1.05 * PROGRAM_BYTES:
         raise UserError(
-            f"{total / GB:.2f} GB of memory is too little: the program itself takes {PROGRAM_BYTES / GB:.0f} GB. "
+            f"{total / GB:.2f} GB of memory is too little: the program takes {PROGRAM_BYTES / GB:.0f} GB. "
             f"Raise {flag}, or close other programs."
         )
     return total - PROGRAM_BYTES

@@ -4,24 +4,18 @@ import time
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
-import numpy as np
 import torch
-from scipy.spatial import KDTree
 
 from ugs_nerfstudio.capture.pixels import PhotoStore
 from ugs_nerfstudio.files import write_json
-from ugs_nerfstudio.plan.plan import Block
 from ugs_nerfstudio.run.folder import Run
 from ugs_nerfstudio.run.progress import ProgressBar
+from ugs_nerfstudio.run.seeds import seed_block
 from ugs_nerfstudio.run.settings import Settings
 from ugs_nerfstudio.run.sizing import Memory, block_budget
 from ugs_nerfstudio.scene.merge import owned_part
 from ugs_nerfstudio.splats.ply import write_ply
 from ugs_nerfstudio.train.learner import Budget, Learner, Task
-from ugs_nerfstudio.train.population import Population
-
-SEED_SHARE = 0.75
-"""Seeds fill at most this much of a cap, which leaves room to grow where it matters."""
 
 
 @dataclass(frozen=True)
@@ -73,26 +67,4 @@ def start_block(
     task = Task(
         photos, block.owned, budget, plan.near, run.recipe.planning.context.colour_only, (seed, number)
     )
-    return Learner(
-        run.recipe.learning, task, _seeds(run, block, budget, np.random.default_rng(task.seed), device)
-    )
-
-
-def _seeds(
-    run: Run, block: Block, budget: Budget, rng: np.random.Generator, device: torch.device
-) -> Population:
-    points = run.points
-    own, context = run.recipe.planning.context.seeds(points, block.owned, block.trained, block.views)
-    inside = own & block.owned.contains(points.positions)
-    core = rng.permutation(np.flatnonzero(inside))[
-        : int(SEED_SHARE * min(budget.owned_splats, budget.splats))
-    ]
-    around = rng.permutation(np.flatnonzero((own | context) & ~inside))[
-        : int(SEED_SHARE * budget.splats) - len(core)
-    ]
-    chosen = np.concatenate([core, around])
-    # In the order of a tree's leaves, the splats of one view lie close together in memory.
-    chosen = chosen[KDTree(points.positions[chosen]).indices]
-    centres = np.array([run.plan.photos[view].camera.centre for view in block.views])
-    splats = run.recipe.learning.seeding.splats(points.positions[chosen], points.colours[chosen], centres)
-    return Population(splats.to(device), torch.from_numpy(context[chosen]).to(device))
+    return Learner(run.recipe.learning, task, seed_block(run, block, task, device))

@@ -10,26 +10,30 @@ from ugs_nerfstudio.capture.pixels import PhotoStore
 from ugs_nerfstudio.geometry.region import Region
 from ugs_nerfstudio.render.backends import render
 from ugs_nerfstudio.render.interface import Request
-from ugs_nerfstudio.splats.seeding import RoundSeeds
 from ugs_nerfstudio.splats.splats import HARMONICS, Splats
 from ugs_nerfstudio.train.adam import adam_step
 from ugs_nerfstudio.train.division import Division
 from ugs_nerfstudio.train.growth import Growth
+from ugs_nerfstudio.train.holes import HoleFilling
 from ugs_nerfstudio.train.photometric import PhotometricLoss
 from ugs_nerfstudio.train.population import Population
 from ugs_nerfstudio.train.pruning import Pruning
+from ugs_nerfstudio.train.resolution import Resolution
 from ugs_nerfstudio.train.schedules import Effort, Rates, RisingDegree, Rounds
+from ugs_nerfstudio.train.seeding import Seeding
 
 
 @dataclass(frozen=True)
 class Learning:
     """The units of a recipe that train a block."""
 
-    seeding: RoundSeeds
+    holes: HoleFilling
+    seeding: Seeding
     effort: Effort
     loss: PhotometricLoss
     rates: Rates
     harmonics: RisingDegree
+    resolution: Resolution
     rounds: Rounds
     growth: Growth
     division: Division
@@ -74,7 +78,9 @@ class Learner:
         if (degree := units.harmonics.degree(progress)) > population.splats.degree:
             population.raise_degree(degree)
         splats, view = population.splats, self._view()
-        camera, photo = self.task.photos.photos[view].camera, self.task.photos[view].to(splats.rows.device)
+        full = self.task.photos.photos[view].camera
+        camera = units.resolution.camera(full, progress)
+        photo = self.task.photos.resized(view, camera.width, camera.height).to(splats.rows.device)
 
         rendering = render(splats, camera, Request(self.task.near, gradients=True))
         self.loss, image_gradients = units.loss.evaluate(rendering, photo)
@@ -82,7 +88,7 @@ class Learner:
         if self.task.context_colour_only:
             gradients.rows[:, :HARMONICS] *= ~population.is_context[gradients.ids, None]
         rates = units.rates.of_columns(progress, splats.degree).to(splats.rows.device)
-        adam_step(splats.rows, population.moments, gradients, rates, gradients.depths / camera.fx)
+        adam_step(splats.rows, population.moments, gradients, rates, gradients.depths / full.fx)
 
         self.steps_done += 1
         if self._rounds and self.steps_done <= self._rounds[-1]:

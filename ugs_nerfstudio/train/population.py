@@ -15,7 +15,7 @@ class Population:
         self.moments = Moments.fresh(splats.rows)
         self.is_context = is_context
         self.evidence = splats.rows.new_zeros(2, len(splats))
-        """For each splat, a sum over the views since the last round of growth, and the sum of their weights."""
+        """For each splat, a sum over the views since the last round, and the sum of their weights."""
 
     def __len__(self) -> int:
         return len(self.splats)

@@ -52,7 +52,7 @@ def _count_share(boxes: np.ndarray, keys: np.ndarray, across: int, counts: np.nd
 def _count(boxes: np.ndarray, keys: np.ndarray, across: int, counts: np.ndarray, areas: np.ndarray) -> None:
     size = len(keys) // len(counts) + 1
     for share in prange(len(counts)):
-        start = np.int64(share) * size
+        start = int(np.int64(share)) * size
         _count_share(boxes, keys[start : start + size], across, counts[share])
         for splat in range(start, min(start + size, len(keys))):
             areas[splat] = (boxes[splat, 1] - boxes[splat, 0]) * (boxes[splat, 3] - boxes[splat, 2])

@@ -210,7 +210,7 @@ def blend(
     planes: np.ndarray,
     drawn: np.ndarray,
 ) -> None:
-    """Fill `planes`, which are padded to whole tiles, and note in `drawn` the quads that each entry visited."""
+    """Fill `planes`, which are padded to whole tiles, and note in `drawn` the quads of each entry."""
     queue = np.zeros(1, np.int64)
     for _thread in prange(threads):
         for _ in range(len(first_entries)):

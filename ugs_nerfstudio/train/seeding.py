@@ -1,4 +1,4 @@
-"""The first splats, made from SfM points."""
+"""The first splats of a block: one round splat for each seed point."""
 
 import math
 from dataclasses import dataclass
@@ -13,17 +13,17 @@ from ugs_nerfstudio.splats.splats import Splats
 
 
 @dataclass(frozen=True)
-class RoundSeeds:
-    """One round splat for each point, as wide as the gaps to its neighbours."""
-
+class Seeding:
     opacity: InnerShare
+    radius: Positive
+    """As a share of the gap to a seed's three nearest neighbours."""
     max_angle: Positive
-    """The largest radius as seen from the nearest camera, in radians. A stray point would else fill the sky."""
+    """The largest radius as seen from the nearest camera, in radians. It tames stray points."""
 
     def splats(self, positions: np.ndarray, colours: np.ndarray, camera_centres: np.ndarray) -> Splats:
         gaps = KDTree(positions).query(positions, k=[2, 3, 4], workers=-1)[0].mean(axis=1)
         limits = self.max_angle * KDTree(camera_centres).query(positions, workers=-1)[0]
-        radii = gaps.clip(limits / 1000, limits)
+        radii = (self.radius * gaps).clip(limits / 1000, limits)
         fields = (
             positions,
             np.log(radii)[:, None].repeat(3, axis=1),

@@ -1,0 +1,96 @@
+"""Repeat the headline figures: `python -m benchmarks`. Keep the machine otherwise idle."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import tyro
+
+from benchmarks import quality
+from benchmarks.opensplat import OpenSplat
+from benchmarks.step_time import CPU, grown_scene, time_steps
+from ugs_nerfstudio.deliver.evaluation import mean_scores, score_held_out
+from ugs_nerfstudio.errors import short_errors
+from ugs_nerfstudio.files import write_json
+from ugs_nerfstudio.run.folder import Run
+from ugs_nerfstudio.run.planning import plan_run
+from ugs_nerfstudio.run.settings import Settings
+from ugs_nerfstudio.town.capture import write_town
+from ugs_nerfstudio.town.spec import TownSpec
+
+
+def main(
+    capture: Path | None = None,
+    opensplat: Path | None = None,
+    downscale: int = 2,
+    splats: tuple[int, ...] = (40_000, 300_000),
+    steps: tuple[int, ...] = (250, 500, 1000, 2000, 4000),
+    output: Path = Path("outputs/benchmark.json"),
+) -> None:
+    """Time a step by stage, and measure held-out quality against wall time.
+
+    Args:
+        capture: By default a generated town.
+        opensplat: The binary of a CPU build of OpenSplat, to measure side by side.
+        downscale: Shrink the photos this many times.
+        splats: The scene sizes at which a step is timed.
+        steps: The lengths of the whole runs.
+        output: Where the figures go.
+    """
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        if capture is None:
+            write_town(TownSpec(photo_width=1000), capture := folder / "town")
+        run = plan_run(folder / "plan", capture, Settings(downscale=downscale, blocks=1), CPU)
+        peer = OpenSplat(opensplat.resolve(), folder / "peer") if opensplat else None
+        if peer:
+            peer.write_project(run)
+        figures: dict[str, Any] = {"capture": capture.name, "downscale": downscale}
+        figures["step"] = [_step(run, count, peer) for count in splats]
+        if steps:
+            figures |= _whole_runs(run, folder, steps, peer)
+    write_json(output, figures)
+    print(f"Wrote {output}")
+
+
+def _step(run: Run, count: int, peer: OpenSplat | None) -> dict[str, Any]:
+    scene = grown_scene(run, count)
+    ours = time_steps(run, scene)
+    stages = ", ".join(f"{stage} {milliseconds:.1f}" for stage, milliseconds in ours.stages.items())
+    print(f"{ours.splats:,} splats: {ours.milliseconds:.1f} ms a step ({stages})", flush=True)
+    if not peer:
+        return {"ours": ours}
+    theirs = 1000 * peer.step_seconds(scene.moved(run.plan.source_from_local), len(run.plan.blocks[0].views))
+    print(f"  OpenSplat: {theirs:.0f} ms, {theirs / ours.milliseconds:.1f} times as long", flush=True)
+    return {"ours": ours, "opensplat_milliseconds": theirs}
+
+
+def _whole_runs(run: Run, folder: Path, lengths: tuple[int, ...], peer: OpenSplat | None) -> dict[str, Any]:
+    results, flags = [], ["--downscale", str(run.plan.downscale)]
+    quality.train(run.job.data, folder / "warm-up", 1, flags)  # kernels and files are cached from here on
+    for steps in lengths:
+        results.append(result := quality.train(run.job.data, folder / str(steps), steps, flags))
+        print(
+            f"{steps:,} steps: {result.seconds:.1f} s, {result.splats:,} splats, {result.scores}", flush=True
+        )
+    if not peer:
+        return {"runs": results}
+    seconds, scene = peer.train()
+    scores = mean_scores(score_held_out(run.plan, scene.moved(run.plan.source_from_local.inverse())))
+    print(f"OpenSplat: {seconds:.0f} s, {len(scene):,} splats, {scores}")
+    matching = [
+        one.seconds
+        for one in results
+        if one.scores.psnr_cc >= scores.psnr_cc and one.scores.ssim >= scores.ssim
+    ]
+    print(
+        f"  {seconds / min(matching):.1f} times as long as ours"
+        if matching
+        else "  None of our runs matches it."
+    )
+    return {"runs": results, "opensplat": quality.Result(4000, seconds, len(scene), scores)}
+
+
+if __name__ == "__main__":
+    with short_errors():
+        tyro.cli(main)

@@ -1,0 +1,48 @@
+"""Run commands as a user does."""
+
+import socket
+import subprocess
+import sys
+from unittest import mock
+
+import torch
+
+from ugs_nerfstudio import cli
+from ugs_nerfstudio.run.finishing import finish_run
+from ugs_nerfstudio.run.planning import plan_run
+from ugs_nerfstudio.run.settings import Settings
+from ugs_nerfstudio.run.training import Watcher, train_blocks
+
+CPU = torch.device("cpu")
+
+
+def nerfstudio_command(script, *arguments):
+    return [sys.executable, "-m", f"nerfstudio.scripts.{script}", *map(str, arguments)]
+
+
+def run_nerfstudio(script, *arguments, cwd):
+    command = nerfstudio_command(script, *arguments)
+    return subprocess.run(command, cwd=cwd, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+
+
+def run_training(*arguments, cwd):
+    return run_nerfstudio("train", "urban-gs", *arguments, cwd=cwd)
+
+
+def ugs(*arguments):
+    with mock.patch.object(sys, "argv", ["ugs", *map(str, arguments)]):
+        cli.main()
+
+
+def train_in_process(capture, folder, watcher=None, seed=0, **settings):
+    """What `ns-train` does, without the seconds that nerfstudio takes to import."""
+    settings = Settings(**settings)
+    run = plan_run(folder, capture, settings, CPU)
+    train_blocks(run, run.untrained_blocks(), settings, CPU, seed, watcher or Watcher())
+    return run, finish_run(run, CPU)
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]

@@ -1,0 +1,118 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from commands import CPU, ugs
+from PIL import Image
+from scipy.sparse import csr_array
+
+from ugs_nerfstudio.capture.capture import Capture, Points
+from ugs_nerfstudio.errors import UserError
+from ugs_nerfstudio.geometry.region import Region
+from ugs_nerfstudio.plan.assignment import SharedPoints
+from ugs_nerfstudio.plan.context import OverlapContext, SeenContext
+from ugs_nerfstudio.plan.partition import KdTree
+from ugs_nerfstudio.run.folder import Run
+from ugs_nerfstudio.run.planning import plan_run
+from ugs_nerfstudio.run.settings import Settings
+
+
+def capture_of(positions, sightings=((True,),)):
+    sightings = csr_array(np.array(sightings, bool))
+    return Capture([], Path(), [None] * sightings.shape[0], Points(positions, None, sightings))
+
+
+def site(rng, shape):
+    points = rng.uniform(0, 100, (4000, 3))
+    if shape == "corridor":
+        points[:, 1] /= 50
+    elif shape == "L":
+        points = points[(points[:, 0] < 20) | (points[:, 1] < 20)]
+    elif shape == "far stray":
+        points[0] = 1e7
+    return points
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 4, 7, 16])
+@pytest.mark.parametrize("shape", ["square", "corridor", "L", "far stray"])
+def test_kd_blocks_are_balanced_and_own_every_position_once(shape, count):
+    rng = np.random.default_rng(count)
+    points = site(rng, shape)
+    regions = KdTree(overlap=0.05).regions(capture_of(points), count)
+    sizes = [region.contains(points).sum() for region in regions]
+    assert len(regions) == count
+    assert max(sizes) - min(sizes) <= 2
+    corners = np.nan_to_num([region.low for region in regions], neginf=-1e30)
+    probes = np.vstack([points[:, :2], corners, rng.normal(size=(500, 2)) * 1e9])
+    assert np.all(sum(region.contains(probes) for region in regions) == 1)
+
+
+def test_a_corridor_is_cut_across_its_length_despite_a_stray_point():
+    points = site(np.random.default_rng(0), "corridor")
+    points[0, 1] = 1e6
+    regions = KdTree(overlap=0).regions(capture_of(points), 4)
+    assert all(region.y_min is None and region.y_max is None for region in regions)
+
+
+def test_a_photo_joins_a_block_by_either_share():
+    positions = np.column_stack([np.arange(200.0), np.zeros((200, 2))])
+    spans = [
+        (0, 100),
+        (89, 200),
+        (90, 200),
+        (96, 108),
+        (97, 108),
+    ]  # 100, 11, 10, 4 and 3 points in the left block
+    sightings = [(positions[:, 0] >= low) & (positions[:, 0] < high) for low, high in spans]
+    chosen = SharedPoints(0.1, 0.3).views(capture_of(positions, sightings), list(Region().split(0, 100)))
+    assert chosen.tolist() == [[True, True, False, True, False], [False, True, True, True, True]]
+
+
+def test_context_is_the_overlap_or_all_that_lies_beyond_it():
+    positions = np.array([[0.0, 0, 0], [11, 0, 0], [50, 0, 0]])
+    regions = Region(x_max=10), Region(x_max=12)
+    assert np.array_equal(OverlapContext(True).roles(positions, *regions), [[1, 0, 0], [0, 1, 0]])
+    assert np.array_equal(SeenContext(False).roles(positions, *regions), [[1, 1, 0], [0, 0, 1]])
+
+
+def test_ugs_plan_writes_a_plan_and_a_map(capture, tmp_path, capsys):
+    ugs("plan", "--data", capture, "--output", tmp_path, "--blocks", 3, "--downscale", 2, "--holdout", 5)
+    plan = Run.open(tmp_path).plan
+    trained = {view for block in plan.blocks for view in block.views}
+    assert trained == {k for k in range(len(plan.photos)) if k % 5}
+    assert "3 blocks" in capsys.readouterr().out
+    assert 75 < plan.photos[0].camera.width < 85
+    assert json.loads((tmp_path / "plan.json").read_text())["version"] == 1
+    red, green, blue = np.asarray(Image.open(tmp_path / "plan.png").convert("RGB")).T
+    assert ((red == 214) & (green == 39) & (blue == 40)).sum() > 1000  # the outlines
+
+
+def test_less_memory_gives_more_blocks(capture, tmp_path):
+    def blocks(gigabytes):
+        return len(
+            plan_run(tmp_path, capture, Settings(max_memory=gigabytes, max_splats=200_000), CPU).plan.blocks
+        )
+
+    assert blocks(8) == 1
+    assert 1 < blocks(1.4) < blocks(1.2)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"blocks": 0}, "--blocks is 0"),
+        ({"blocks": 10**9}, "too many"),
+        ({"downscale": -1}, "--downscale is -1"),
+        ({"max_splats": 3}, "Raise it"),
+        ({"max_memory": 0.1}, "Raise --max-memory"),
+        ({"max_memory": float("nan")}, "--max-memory is nan"),
+        ({"holdout": "1"}, "Every photo is held out"),
+        ({"holdout": "-3"}, "neither a whole number nor a file"),
+        ({"recipe": "nothing"}, "one of: .*urban-gs"),
+    ],
+)
+def test_a_bad_setting_is_named_and_nothing_is_written(capture, tmp_path, settings, message):
+    with pytest.raises(UserError, match=message):
+        plan_run(tmp_path / "plan", capture, Settings(**settings), CPU)
+    assert not (tmp_path / "plan").exists()

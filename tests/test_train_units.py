@@ -1,0 +1,126 @@
+import numpy as np
+import pytest
+import torch
+from scenes import random_camera, random_splats
+from skimage.metrics import structural_similarity
+
+from ugs_nerfstudio.capture.surface import inverse_depths
+from ugs_nerfstudio.deliver.evaluation import score
+from ugs_nerfstudio.geometry.camera import Camera
+from ugs_nerfstudio.render.interface import SplatGradients
+from ugs_nerfstudio.splats.splats import Splats
+from ugs_nerfstudio.train import adam
+from ugs_nerfstudio.train.division import LongAxisSplit
+from ugs_nerfstudio.train.photometric import l1_and_ssim, l1_and_ssim_in_torch
+from ugs_nerfstudio.train.population import Population
+from ugs_nerfstudio.train.schedules import Rounds
+
+
+def some_splats(**options):
+    rng = np.random.default_rng(0)
+    return random_splats(rng, random_camera(rng), **options)
+
+
+def picture_and_photo(height, width):
+    generator = torch.Generator().manual_seed(width)
+    photo = torch.randint(256, (3, height, width), generator=generator, dtype=torch.uint8)
+    return 0.7 * photo / 255 + 0.3 * torch.rand(photo.shape, generator=generator), photo
+
+
+@pytest.mark.parametrize(("height", "width"), [(16, 16), (23, 37), (96, 64), (97, 41), (203, 26)])
+def test_the_fused_loss_matches_torch(height, width):
+    colour, photo = picture_and_photo(height, width)
+    for found, expected in zip(
+        l1_and_ssim(colour, photo, 0.3), l1_and_ssim_in_torch(colour, photo, 0.3), strict=True
+    ):
+        assert (found - expected).norm() < 1e-4 * expected.norm()
+
+
+def test_scores_match_scikit_image_and_forgive_only_exposure():
+    colour, photo = picture_and_photo(40, 50)
+    options = {"data_range": 1, "channel_axis": 0, "gaussian_weights": True, "use_sample_covariance": False}
+    assert score(colour, photo).ssim == pytest.approx(
+        structural_similarity(colour.numpy(), photo.numpy() / 255, **options), 1e-4
+    )
+    dim = score(photo / 255 / 2, photo)
+    assert dim.psnr == pytest.approx(-10 * np.log10(((photo / 510) ** 2).mean().item()), 1e-4)
+    assert dim.psnr_cc > 60
+    assert score(colour, photo).psnr_cc < 20
+
+
+@pytest.mark.parametrize("step", [adam.adam_step, adam.adam_step_in_torch])
+def test_each_splat_follows_torch_adam_over_the_views_that_drew_it(step):
+    generator = torch.Generator().manual_seed(0)
+    rows, rates = some_splats(count=20, degree=1).rows, torch.rand(32, generator=generator) / 10
+    moments = adam.Moments.fresh(rows)
+    twins = [torch.zeros(32, requires_grad=True) for _ in rows]
+    optimiser = torch.optim.Adam(twins, lr=1, betas=(adam.BETA_1, adam.BETA_2), eps=adam.EPSILON)
+    start = rows.clone()
+    for _ in range(12):
+        ids = torch.randperm(20, generator=generator)[:11].sort().values
+        gradient, weights = torch.randn(11, 32, generator=generator) * 1e-6, (torch.arange(11) > 1).float()
+        step(
+            rows,
+            moments,
+            SplatGradients(ids, gradient, None, None, weights, None, None),
+            rates,
+            torch.full((11,), 3.0),
+        )
+        optimiser.zero_grad()
+        for splat, own in zip(ids[2:], gradient[2:], strict=True):
+            twins[splat].grad = own
+        optimiser.step()
+    change = torch.stack(twins).detach() * rates
+    change[:, :3] *= 3
+    torch.testing.assert_close(rows, start + change, atol=1e-4, rtol=1e-4)
+
+
+def test_the_halves_of_a_split_keep_the_mean_and_the_spread():
+    parents = some_splats()
+    one, other = LongAxisSplit(offset=0.8, opacity_factor=0.5).children(parents)
+    shift = (one.means - parents.means)[:, :, None]
+    torch.testing.assert_close((one.means + other.means) / 2, parents.means)
+    torch.testing.assert_close(
+        one.axes() @ one.axes().mT + shift @ shift.mT, parents.axes() @ parents.axes().mT
+    )
+    torch.testing.assert_close(other.opacities(), parents.opacities() / 2)
+    assert torch.allclose(shift.norm(dim=1)[:, 0], 0.8 * parents.log_scales.amax(1).exp(), atol=1e-5)
+
+
+def test_row_edits_keep_moments_and_roles_with_their_splats():
+    numbers = torch.arange(6.0)
+    population = Population(Splats(numbers[:, None].repeat(1, 16)), numbers >= 4)
+    population.moments.first[:] = population.moments.second[:] = 10 + numbers[:, None]
+    population.observe(torch.tensor([1, 2]), torch.tensor([6.0, 1.0]), torch.tensor([2.0, 1.0]))
+    assert population.mean_evidence().tolist() == [0, 3, 1, 0, 0, 0]
+
+    population.refine(
+        (numbers == 0) | (numbers == 4), numbers == 2, lambda p: (Splats(p.rows + 0.25), Splats(p.rows + 0.5))
+    )
+    population.raise_degree(1)
+    assert population.splats.rows[:, 0].tolist() == [1, 2.25, 2.5, 3, 5]
+    assert population.moments.second[:, 0].tolist() == [11, 0, 0, 13, 15]
+    assert population.moments.first.shape == (5, 32)
+    assert population.is_context.tolist() == [False] * 4 + [True]
+    assert population.mean_evidence().tolist() == [0] * 5
+
+
+@pytest.mark.parametrize("views", [3, 70, 3000])
+@pytest.mark.parametrize("steps", [40, 1000, 200_000])
+def test_growth_happens_for_any_number_of_views_and_steps(views, steps):
+    rounds = Rounds(start=0.1, stop=0.6, passes_between=1, min_rounds=5, max_rounds=30).steps(steps, views)
+    assert 5 <= len(rounds) <= 30
+    assert (rounds[0], rounds[-1]) == (steps // 10, steps * 6 // 10)
+
+
+def test_level_ground_is_carried_on_to_the_horizon_despite_stray_points():
+    rng = np.random.default_rng(0)
+    camera = Camera.looking_at(
+        np.array([0, 0, 50.0]), np.array([0, 200, 0]), np.array([0, 0, 1]), 100, 80, 70
+    )
+    points = np.column_stack([rng.uniform(-20, 20, 200), rng.uniform(60, 120, 200), np.zeros(200)])
+    points[:2, 2] = 30
+    pixels, depths = camera.project(np.array([[60, 150, 0], [-200, 900, 0], [0, 900, 200.0]]))
+    found = inverse_depths(camera, points, pixels)
+    np.testing.assert_allclose(found[:2], 1 / depths[:2], rtol=0.02)
+    assert found[2] < 0
