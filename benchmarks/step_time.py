@@ -47,7 +47,10 @@ def grown_scene(run: Run, count: int) -> Splats:
 def time_steps(run: Run, splats: Splats, passes: int = 4) -> StepTime:
     """Full-size steps that gather growth statistics, the costliest kind, between rounds of growth."""
     template = start_block(run, 0, Budget(10**9, len(splats), len(splats)), 1e10, CPU, seed=0)
-    population = Population(Splats(splats.rows.clone()), torch.zeros(len(splats), dtype=torch.bool))
+    distances = torch.full((len(splats),), run.plan.viewing_distance)
+    population = Population(
+        Splats(splats.rows.clone()), torch.zeros(len(splats), dtype=torch.bool), distances
+    )
     learner = Learner(template.units, template.task, population)
     learner.steps_done = learner.task.budget.steps // 2 + 1
     steps = passes * len(learner.task.photos.photos)

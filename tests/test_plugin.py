@@ -112,7 +112,11 @@ def test_ctrl_c_exits_non_zero_and_the_same_command_keeps_the_finished_blocks(ca
         "--viewer.websocket-port",
         free_port(),
     )
-    with subprocess.Popen(nerfstudio_command("train", "urban-gs", *arguments), cwd=tmp_path) as process:
+    command = nerfstudio_command("train", "urban-gs", *arguments)
+    # A shell starts background jobs with Ctrl-C ignored.
+    with subprocess.Popen(
+        command, cwd=tmp_path, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    ) as process:
         while process.poll() is None and not list(tmp_path.glob("outputs/*/*/*/blocks/0.ply")):
             time.sleep(0.01)
         process.send_signal(signal.SIGINT)

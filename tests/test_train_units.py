@@ -11,6 +11,7 @@ from ugs_nerfstudio.render.interface import SplatGradients
 from ugs_nerfstudio.splats.splats import Splats
 from ugs_nerfstudio.train import adam
 from ugs_nerfstudio.train.division import LongAxisSplit
+from ugs_nerfstudio.train.limits import ShapeLimits
 from ugs_nerfstudio.train.photometric import l1_and_ssim, l1_and_ssim_in_torch
 from ugs_nerfstudio.train.population import Population
 from ugs_nerfstudio.train.schedules import Rounds
@@ -87,9 +88,18 @@ def test_the_halves_of_a_split_keep_the_mean_and_the_spread():
     assert torch.allclose(shift.norm(dim=1)[:, 0], 0.8 * parents.log_scales.amax(1).exp(), atol=1e-5)
 
 
+def test_limits_shorten_giants_and_needles_and_leave_discs():
+    splats = some_splats(count=3)
+    splats.log_scales.copy_(torch.tensor([[9, 4, 1], [0.01, 0.02, 1], [1, 1e-4, 1]]).log())
+    ShapeLimits(max_angle=0.05, max_stretch=10, every=1).apply(splats, torch.full((3,), 100.0))
+    torch.testing.assert_close(
+        splats.log_scales.exp(), torch.tensor([[5, 4, 1], [0.01, 0.02, 0.2], [1, 1e-4, 1]])
+    )
+
+
 def test_row_edits_keep_moments_and_roles_with_their_splats():
     numbers = torch.arange(6.0)
-    population = Population(Splats(numbers[:, None].repeat(1, 16)), numbers >= 4)
+    population = Population(Splats(numbers[:, None].repeat(1, 16)), numbers >= 4, numbers)
     population.moments.first[:] = population.moments.second[:] = 10 + numbers[:, None]
     population.observe(torch.tensor([1, 2]), torch.tensor([6.0, 1.0]), torch.tensor([2.0, 1.0]))
     assert population.mean_evidence().tolist() == [0, 3, 1, 0, 0, 0]
@@ -101,6 +111,7 @@ def test_row_edits_keep_moments_and_roles_with_their_splats():
     assert population.splats.rows[:, 0].tolist() == [1, 2.25, 2.5, 3, 5]
     assert population.moments.second[:, 0].tolist() == [11, 0, 0, 13, 15]
     assert population.moments.first.shape == (5, 32)
+    assert population.distances.tolist() == [1, 2, 2, 3, 5]
     assert population.is_context.tolist() == [False] * 4 + [True]
     assert population.mean_evidence().tolist() == [0] * 5
 

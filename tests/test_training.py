@@ -42,8 +42,8 @@ def metrics_of(run):
 def test_training_improves_on_the_seeds(capture, finished, tmp_path):
     seeds = train_in_process(capture, tmp_path, max_num_iterations=1)[1].held_out
     trained = metrics_of(finished[0])["held_out"]
-    assert trained["psnr"] > max(seeds.psnr + 5, 24)
-    assert trained["ssim"] > 0.85
+    assert trained["psnr"] > max(seeds.psnr + 6, 23)
+    assert trained["ssim"] > max(seeds.ssim + 0.3, 0.75)
 
 
 def test_two_blocks_score_as_well_as_one(capture, finished, tmp_path):

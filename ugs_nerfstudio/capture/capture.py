@@ -8,6 +8,10 @@ from scipy.sparse import csr_array
 
 from ugs_nerfstudio.geometry.camera import Camera
 from ugs_nerfstudio.geometry.frames import Similarity
+from ugs_nerfstudio.geometry.region import Region, robust_bounds
+
+SITE_REACH = 1.5
+"""How far the site may reach beyond the flight, in viewing distances."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +85,12 @@ class Capture:
     def with_only(self, kept: list[int]) -> "Capture":
         points = replace(self.points, sightings=self.points.sightings[kept])
         return replace(self, photos=[self.photos[index] for index in kept], points=points)
+
+    def bounds(self) -> Region:
+        """The site, without stray points or the far ground that oblique photos show."""
+        centres = np.array([photo.camera.centre[:2] for photo in self.photos])
+        flown = Region.between(centres.min(axis=0), centres.max(axis=0))
+        return robust_bounds(self.points.positions).within(flown.grown(SITE_REACH * self.viewing_distance()))
 
     def viewing_distance(self) -> float:
         """The typical distance from a camera to what it sees."""

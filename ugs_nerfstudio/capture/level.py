@@ -5,7 +5,6 @@ import numpy as np
 
 from ugs_nerfstudio.capture.capture import Capture
 from ugs_nerfstudio.geometry.frames import Similarity
-from ugs_nerfstudio.geometry.region import robust_bounds
 
 # How far from level each clue is at best, in radians.
 GROUND_SLOPE, FLIGHT_SLOPE, GIMBAL_ROLL = np.radians([4.0, 2.0, 0.5])
@@ -32,10 +31,12 @@ def local_from_source(capture: Capture) -> Similarity:
     along *= np.sign(along @ (centres[-1] - centres[0])) or 1
     rotation = np.stack([along, np.cross(up, along), up])
 
-    turned = points @ rotation.T
-    bounds = robust_bounds(turned)
-    origin = np.append(np.add(bounds.low, bounds.high) / 2, np.median(turned[:, 2]))
-    return Similarity(rotation, -rotation @ middle - origin)
+    levelling = Similarity(rotation, -rotation @ middle)
+    levelled = capture.moved(levelling)
+    origin = np.append(
+        levelled.bounds().outline()[:4].mean(axis=0), np.median(levelled.points.positions[:, 2])
+    )
+    return Similarity(translation=-origin) @ levelling
 
 
 def up_axis(points: np.ndarray, centres: np.ndarray, rights: np.ndarray) -> np.ndarray:

@@ -44,8 +44,8 @@ class Region:
     def size(self) -> np.ndarray:
         return np.maximum(np.subtract(self.high, self.low), 0)
 
-    def grown(self, margin: np.ndarray) -> "Region":
-        return Region.between(self.low - margin, self.high + margin)
+    def grown(self, margin: np.ndarray | float) -> "Region":
+        return Region.between(np.subtract(self.low, margin), np.add(self.high, margin))
 
     def outline(self) -> np.ndarray:
         """[5, 2], the corners as a closed loop."""

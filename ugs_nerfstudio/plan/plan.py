@@ -24,8 +24,8 @@ class Block:
     """The same with the overlap."""
     views: list[int]
     """Positions in `Plan.photos`."""
-    point_share: float
-    """The block's part of all points, and so of the splat budget."""
+    share: float
+    """The block's part of the site's pixels, and so of the splat budget."""
 
 
 @dataclass(frozen=True, eq=False)

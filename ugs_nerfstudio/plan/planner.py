@@ -7,7 +7,6 @@ import numpy as np
 from ugs_nerfstudio.capture.capture import Capture
 from ugs_nerfstudio.capture.exposure import Appearance
 from ugs_nerfstudio.errors import UserError
-from ugs_nerfstudio.geometry.region import robust_bounds
 from ugs_nerfstudio.plan.assignment import ViewAssignment
 from ugs_nerfstudio.plan.context import Context
 from ugs_nerfstudio.plan.partition import Partition
@@ -35,22 +34,26 @@ def plan_blocks(capture: Capture, planning: Planning, count: int) -> list[Block]
     )
     if count > min(len(training), len(positions) // MIN_BLOCK_POINTS):
         raise too_many
-    capture, bounds = capture.with_only(training.tolist()), robust_bounds(positions)
+    capture, bounds = capture.with_only(training.tolist()), capture.bounds()
     owned = planning.partition.regions(capture, count)
     trained = [region.grown(planning.partition.overlap * region.within(bounds).size()) for region in owned]
+    # Textured ground has more points than bare ground, so each photo's pixels are spread over its own.
+    sightings = capture.points.sightings
+    area_of_points = (photo_areas(capture) / sightings.sum(axis=1).clip(min=1)) @ sightings
+    area_of_points /= area_of_points.sum() or 1
     blocks = [
-        Block(region, wider, training[chosen].tolist(), float(region.contains(positions).mean()))
+        Block(region, wider, training[chosen].tolist(), float(area_of_points @ region.contains(positions)))
         for region, wider, chosen in zip(owned, trained, planning.views.views(capture, trained), strict=True)
     ]
-    if len(blocks) < count or not all(block.views and block.point_share for block in blocks):
+    if len(blocks) < count or not all(block.views and block.share for block in blocks):
         raise too_many
     return blocks
 
 
-def site_pixels(capture: Capture) -> float:
-    """The pixels of all photos, each photo's divided by how many photos show the same ground."""
+def photo_areas(capture: Capture) -> np.ndarray:
+    """The pixels of each photo, divided by how many photos show the same ground."""
     positions = capture.points.positions
     sample = positions[np.random.default_rng(0).permutation(len(positions))[:2000]]
     seen = np.array([photo.camera.sees(sample) for photo in capture.photos])
     shares = (seen / seen.sum(axis=0).clip(min=1)).sum(axis=1) / seen.sum(axis=1).clip(min=1)
-    return float(shares @ [photo.camera.width * photo.camera.height for photo in capture.photos])
+    return shares * [photo.camera.width * photo.camera.height for photo in capture.photos]

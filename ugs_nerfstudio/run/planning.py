@@ -12,10 +12,9 @@ from ugs_nerfstudio.capture.level import local_from_source
 from ugs_nerfstudio.capture.loading import downscale_to_fit, downscaled, load_capture
 from ugs_nerfstudio.errors import UserError
 from ugs_nerfstudio.files import write_json
-from ugs_nerfstudio.geometry.region import robust_bounds
 from ugs_nerfstudio.plan.picture import draw_plan
 from ugs_nerfstudio.plan.plan import Plan, write_points
-from ugs_nerfstudio.plan.planner import plan_blocks, site_pixels
+from ugs_nerfstudio.plan.planner import photo_areas, plan_blocks
 from ugs_nerfstudio.run.folder import Job, Run, fingerprint
 from ugs_nerfstudio.run.recipe import DEFAULT_RECIPE, build_recipe, read_recipe
 from ugs_nerfstudio.run.settings import Settings, flag
@@ -38,14 +37,14 @@ def plan_run(folder: Path, data: Path, settings: Settings, device: torch.device)
     levelling = local_from_source(capture)
     capture = recipe.planning.appearance.fitted(downscaled(capture, downscale).moved(levelling))
 
-    pixels, positions = site_pixels(capture), capture.points.positions
+    pixels, positions = float(photo_areas(capture).sum()), capture.points.positions
     photo_bytes = sum(3 * photo.camera.width * photo.camera.height for photo in capture.photos)
     splats = scene_splats(settings, recipe.learning, pixels, len(positions))
     plan = Plan(
         photo_folder=capture.photo_folder,
         downscale=downscale,
         source_from_local=levelling.inverse(),
-        bounds=robust_bounds(positions),
+        bounds=capture.bounds(),
         viewing_distance=capture.viewing_distance(),
         site_pixels=pixels,
         point_count=len(positions),
@@ -143,7 +142,7 @@ def _recipe_content(settings: Settings, saved: Run | None) -> dict:
 
 
 def _check_splats(plan: Plan, settings: Settings) -> None:
-    if settings.max_splats and any(settings.max_splats * block.point_share < 4 for block in plan.blocks):
+    if settings.max_splats and any(settings.max_splats * block.share < 4 for block in plan.blocks):
         raise UserError(f"--max-splats {settings.max_splats} leaves a block under 4 splats. Raise it.")
 
 

@@ -72,7 +72,8 @@ def _build(kind: Any, content: Any, place: str) -> Any:
 
 
 def _chosen_unit(slot: type, name: object, place: str) -> type:
-    units: dict[str, type] = {unit.__name__: unit for unit in slot.__subclasses__()}
+    choices: list[type] = slot.__subclasses__()
+    units = {unit.__name__: unit for unit in choices}
     if str(name) not in units:
         raise UserError(f"{place}.unit is {name}. Choose one of: {', '.join(units)}.")
     return units[str(name)]

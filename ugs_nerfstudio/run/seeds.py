@@ -23,7 +23,8 @@ def seed_block(run: Run, block: Block, task: Task, device: torch.device) -> Popu
     far = SKY_DISTANCE * max(plan.bounds.size().max(), plan.viewing_distance)
     seen = [points.positions[points.seen_in(view)] for view in block.views]
     seeds = np.hstack([points.positions[relevant], points.colours[relevant]])
-    positions, colours = np.hsplit(run.recipe.learning.holes.filled(seeds, task.photos, seen, far), 2)
+    seeds, on_rim = run.recipe.learning.holes.filled(seeds, task.photos, seen, far)
+    positions = seeds[:, :3]
 
     own, is_context = context.roles(positions, block.owned, block.trained)
     inside, rng = block.owned.contains(positions), np.random.default_rng(task.seed)
@@ -35,5 +36,8 @@ def seed_block(run: Run, block: Block, task: Task, device: torch.device) -> Popu
     # In the order of a tree's leaves, the splats of one view lie close together in memory.
     chosen = chosen[KDTree(positions[chosen]).indices]
     centres = np.array([photo.camera.centre for photo in task.photos.photos])
-    splats = seeding.splats(positions[chosen], colours[chosen], centres)
-    return Population(splats.to(device), torch.from_numpy(is_context[chosen]).to(device))
+    distances = KDTree(centres).query(positions[chosen], workers=-1)[0].clip(min=plan.near).astype(np.float32)
+    splats = seeding.splats(seeds[chosen], distances, on_rim[chosen]).to(device)
+    return Population(
+        splats, *(torch.from_numpy(values).to(device) for values in (is_context[chosen], distances))
+    )

@@ -68,6 +68,6 @@ def scene_splats(settings: Settings, learning: Learning, site_pixels: float, poi
 
 def block_budget(plan: Plan, block: Block, settings: Settings, learning: Learning, memory: Memory) -> Budget:
     total = scene_splats(settings, learning, plan.site_pixels, plan.point_count)
-    owned = int(total * block.point_share)
+    owned = int(total * block.share)
     steps = settings.max_num_iterations or learning.effort.steps(len(block.views))
     return Budget(steps, owned, min(total, BLOCK_SURPLUS * owned, memory.splats))

@@ -23,18 +23,24 @@ class HoleFilling:
     """Twelfths of a photo by which its edge colours are carried on where no photo looks.
     The scene then fades out in a blur, not in black teeth."""
 
-    def filled(self, seeds: np.ndarray, photos: PhotoStore, seen: list[np.ndarray], far: float) -> np.ndarray:
-        """`seeds` has rows of position and colour, and `seen` each photo's points. The sky is at `far`."""
+    def filled(
+        self, seeds: np.ndarray, photos: PhotoStore, seen: list[np.ndarray], far: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """More `seeds`, which are rows of position and colour, and a mask of those on the rim.
+
+        `seen` holds each photo's points. The sky goes at distance `far`.
+        """
         cameras = [photo.camera for photo in photos.photos]
         if self.cell_pixels:
             grids = [_coarse(camera, max(self.cell_pixels, 1)) for camera in cameras]
             seeds = _with_cells(seeds, photos, seen, far, grids, margin=0)
+        photographed = len(seeds)
         if self.rim_cells:
             grids = [
                 _coarse(camera, max(camera.width, camera.height) / RIM_CELLS_ACROSS) for camera in cameras
             ]
             seeds = _with_cells(seeds, photos, seen, far, grids, self.rim_cells)
-        return seeds
+        return seeds, np.arange(len(seeds)) >= photographed
 
 
 def _coarse(camera: Camera, cell_pixels: float) -> Camera:

@@ -15,7 +15,8 @@ from ugs_nerfstudio.train.adam import adam_step
 from ugs_nerfstudio.train.division import Division
 from ugs_nerfstudio.train.growth import Growth
 from ugs_nerfstudio.train.holes import HoleFilling
-from ugs_nerfstudio.train.photometric import PhotometricLoss
+from ugs_nerfstudio.train.limits import ShapeLimits
+from ugs_nerfstudio.train.photometric import Background, PhotometricLoss
 from ugs_nerfstudio.train.population import Population
 from ugs_nerfstudio.train.pruning import Pruning
 from ugs_nerfstudio.train.resolution import Resolution
@@ -31,7 +32,9 @@ class Learning:
     seeding: Seeding
     effort: Effort
     loss: PhotometricLoss
+    background: Background
     rates: Rates
+    limits: ShapeLimits
     harmonics: RisingDegree
     resolution: Resolution
     rounds: Rounds
@@ -82,7 +85,8 @@ class Learner:
         camera = units.resolution.camera(full, progress)
         photo = self.task.photos.resized(view, camera.width, camera.height).to(splats.rows.device)
 
-        rendering = render(splats, camera, Request(self.task.near, gradients=True))
+        background = units.background.colour(np.random.default_rng([*self.task.seed, 1, self.steps_done]))
+        rendering = render(splats, camera, Request(self.task.near, background, gradients=True))
         self.loss, image_gradients = units.loss.evaluate(rendering, photo)
         gradients = rendering.backward(image_gradients)
         if self.task.context_colour_only:
@@ -91,6 +95,8 @@ class Learner:
         adam_step(splats.rows, population.moments, gradients, rates, gradients.depths / full.fx)
 
         self.steps_done += 1
+        if self.steps_done % units.limits.every == 0 or self.finished:
+            units.limits.apply(splats, population.distances)
         if self._rounds and self.steps_done <= self._rounds[-1]:
             population.observe(gradients.ids, *units.growth.evidence(gradients, camera))
             if self.steps_done in self._rounds:
@@ -104,7 +110,7 @@ class Learner:
         """Every view once in each pass. The order follows from the step alone, so it needs no saving."""
         views = len(self.task.photos.photos)
         passes, place = divmod(self.steps_done, views)
-        return int(np.random.default_rng([*self.task.seed, passes]).permutation(views)[place])
+        return int(np.random.default_rng([*self.task.seed, 0, passes]).permutation(views)[place])
 
     def _refine(self) -> None:
         population, budget = self.population, self.task.budget

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -41,3 +42,15 @@ class PhotometricLoss:
     def evaluate(self, rendering: Rendering, photo: Tensor) -> tuple[Tensor, ImageGradients]:
         l1, ssim, gradient = l1_and_ssim(rendering.colour, photo, self.ssim_weight)
         return l1.lerp(1 - ssim, self.ssim_weight), ImageGradients(gradient)
+
+
+@dataclass(frozen=True)
+class Background:
+    """Behind a fixed colour, ground may stay half clear. A changing one makes it solid."""
+
+    randomness: Share
+    """Each channel is drawn from 0 up to this at every step."""
+
+    def colour(self, rng: np.random.Generator) -> tuple[float, float, float]:
+        red, green, blue = (self.randomness * rng.random(3)).tolist()
+        return red, green, blue

@@ -10,10 +10,12 @@ from ugs_nerfstudio.train.adam import Moments
 
 
 class Population:
-    def __init__(self, splats: Splats, is_context: Tensor) -> None:
+    def __init__(self, splats: Splats, is_context: Tensor, distances: Tensor) -> None:
         self.splats = splats
         self.moments = Moments.fresh(splats.rows)
         self.is_context = is_context
+        self.distances = distances
+        """From each splat's seed to the nearest camera."""
         self.evidence = splats.rows.new_zeros(2, len(splats))
         """For each splat, a sum over the views since the last round, and the sum of their weights."""
 
@@ -39,7 +41,7 @@ class Population:
         first_children = (copies.cumsum(0) - 2)[divided]
         children = divide(self.splats[divided])
 
-        rows, first, second, decays, self.is_context = (
+        rows, first, second, decays, self.is_context, self.distances = (
             values.index_select(0, origins)
             for values in (
                 self.splats.rows,
@@ -47,6 +49,7 @@ class Population:
                 self.moments.second,
                 self.moments.decays,
                 self.is_context,
+                self.distances,
             )
         )
         for places, child in zip((first_children, first_children + 1), children, strict=True):

@@ -1,15 +1,18 @@
 """The first splats of a block: one round splat for each seed point."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from scipy.spatial import KDTree
+from scipy.special import logit
 
 from ugs_nerfstudio.geometry import harmonics
 from ugs_nerfstudio.quantities import InnerShare, Positive
 from ugs_nerfstudio.splats.splats import Splats
+
+# No photo will train the rim, so it must be solid from the start.
+RIM_RADIUS, RIM_OPACITY = 0.75, 0.95
 
 
 @dataclass(frozen=True)
@@ -20,15 +23,17 @@ class Seeding:
     max_angle: Positive
     """The largest radius as seen from the nearest camera, in radians. It tames stray points."""
 
-    def splats(self, positions: np.ndarray, colours: np.ndarray, camera_centres: np.ndarray) -> Splats:
+    def splats(self, seeds: np.ndarray, distances: np.ndarray, on_rim: np.ndarray) -> Splats:
+        """`seeds` are rows of position and colour. `distances` are to the nearest camera."""
+        positions, colours = np.hsplit(seeds, 2)
         gaps = KDTree(positions).query(positions, k=[2, 3, 4], workers=-1)[0].mean(axis=1)
-        limits = self.max_angle * KDTree(camera_centres).query(positions, workers=-1)[0]
-        radii = (self.radius * gaps).clip(limits / 1000, limits)
+        limits = self.max_angle * distances
+        radii = (np.where(on_rim, RIM_RADIUS, self.radius) * gaps).clip(limits / 1000, limits)
         fields = (
             positions,
             np.log(radii)[:, None].repeat(3, axis=1),
             np.tile([1, 0, 0, 0], (len(positions), 1)),
-            np.full(len(positions), math.log(self.opacity / (1 - self.opacity))),
+            logit(np.where(on_rim, RIM_OPACITY, self.opacity)),
             (colours[:, None] / 255 - harmonics.GREY) / harmonics.C0,
         )
         return Splats.of(*(torch.tensor(field, dtype=torch.float32) for field in fields))
