@@ -13,9 +13,10 @@ from ugs_nerfstudio.geometry.camera import Camera
 from ugs_nerfstudio.render import cuda, reference
 from ugs_nerfstudio.render.cpu import renderer as cpu
 from ugs_nerfstudio.render.interface import ImageGradients, Request
+from ugs_nerfstudio.render.surface import normals, plane_depth
 from ugs_nerfstudio.splats.splats import Splats
 
-EVERYTHING = Request(near=0.2, background=(0.2, 0.5, 0.9), depth=True, gradients=True, pixel_counts=True)
+EVERYTHING = Request(near=0.2, background=(0.2, 0.5, 0.9), depth=True, surface=True, gradients=True, pixel_counts=True)
 
 SCENES = {
     "ordinary": {},
@@ -40,17 +41,13 @@ def backend(request, monkeypatch):
     return cpu.render if request.param == "cpu" else cuda.render, "cuda" if request.param == "cuda" else "cpu"
 
 
-def run(backend, splats, camera, request=EVERYTHING, weighted=("alpha", "depth")):
+def run(backend, splats, camera, request=EVERYTHING, weighted=("alpha", "depth", "surface")):
     """Every output by name, with one row for each of the splats."""
     render, device = backend
     rendering = render(splats.to(device), camera, request)
-    weights = torch.randn(5, camera.height, camera.width, generator=torch.Generator().manual_seed(0)).to(
-        device
-    )
-    extra = {
-        name: weight for name, weight in zip(("alpha", "depth"), weights[3:], strict=True) if name in weighted
-    }
-    gradients = rendering.backward(ImageGradients(weights[:3], **extra))
+    weights = torch.randn(9, camera.height, camera.width, generator=torch.Generator().manual_seed(0)).to(device)
+    extra = {"alpha": weights[3], "depth": weights[4], "surface": weights[5:]}
+    gradients = rendering.backward(ImageGradients(weights[:3], **{name: extra[name] for name in weighted}))
 
     def per_splat(values):
         return values.new_zeros(len(splats), *values.shape[1:]).index_copy(0, gradients.ids, values).cpu()
@@ -62,7 +59,8 @@ def run(backend, splats, camera, request=EVERYTHING, weighted=("alpha", "depth")
     for name in ("screen", "absolute_screen", "blend_weights", "pixel_counts"):
         outputs[name] = per_splat(getattr(gradients, name))
     outputs["depths"] = per_splat(gradients.depths * gradients.blend_weights)
-    pictures = {"colour": rendering.colour, "alpha": rendering.alpha, "depth": rendering.depth}
+    outputs["radii"] = per_splat(gradients.radii * gradients.blend_weights)
+    pictures = {name: getattr(rendering, name) for name in ("colour", "alpha", "depth", "surface")}
     return outputs | {name: picture.cpu() for name, picture in pictures.items() if picture is not None}
 
 
@@ -86,7 +84,7 @@ def test_pictures_statistics_and_gradients_match_the_reference(backend, scene, s
 
 
 @pytest.mark.parametrize(
-    ("depth", "weighted"), [(False, ()), (False, ("alpha",)), (True, ()), (True, ("depth",))]
+    ("depth", "weighted"), [(False, ()), (False, ("alpha",)), (True, ()), (True, ("depth",)), (False, ("surface",))]
 )
 def test_any_subset_of_pictures_may_carry_a_gradient(backend, depth, weighted):
     rng = np.random.default_rng(7)
@@ -125,6 +123,17 @@ def test_the_reference_draws_one_splat_as_worked_out_by_hand():
     assert rendering.alpha[4, 7] == pytest.approx(alpha)
     assert rendering.colour[1, 4, 7] == pytest.approx(0.5 * alpha)
     assert rendering.depth[4, 4] == pytest.approx(0.5 * 5)
+
+
+def test_a_tilted_disc_gives_its_own_normal_and_the_depth_of_each_ray(backend):
+    render, device = backend
+    camera = Camera(21, 21, 20.0, 20.0, 10.5, 10.5, np.eye(3), np.zeros(3))
+    tilt = [np.cos(np.pi / 8), 0, np.sin(np.pi / 8), 0]  # 45 degrees about y: the plane x + z = 5
+    fields = [[0, 0, 5]], [[0.5, 0.5, -9]], [tilt], [1], [[[0] * 3]]
+    disc = Splats.of(*(torch.tensor(field, dtype=torch.float32) for field in fields)).to(device)
+    surface = render(disc, camera, Request(near=0.1, surface=True)).surface
+    assert normals(surface)[:, 8, 14].tolist() == pytest.approx([-(0.5**0.5), 0, -(0.5**0.5)], abs=1e-5)
+    assert plane_depth(surface, camera)[8, 14].item() == pytest.approx(5 / (1 + 4 / 20), 1e-5)
 
 
 def test_cpu_results_do_not_depend_on_the_thread_count():

@@ -63,7 +63,7 @@ def test_each_splat_follows_torch_adam_over_the_views_that_drew_it(step):
         step(
             rows,
             moments,
-            SplatGradients(ids, gradient, None, None, weights, None, None),
+            SplatGradients(ids, gradient, None, None, weights, None, None, None),
             rates,
             torch.full((11,), 3.0),
         )

@@ -12,6 +12,7 @@ from ugs_nerfstudio.geometry import harmonics
 from ugs_nerfstudio.geometry.camera import Camera
 from ugs_nerfstudio.render.constants import DILATION, MIN_ALPHA
 from ugs_nerfstudio.render.interface import ImageGradients, Rendering, Request, SplatGradients
+from ugs_nerfstudio.render.surface import planes_of
 from ugs_nerfstudio.splats.splats import Splats
 
 TILE = 16
@@ -55,6 +56,11 @@ def render(splats: Splats, camera: Camera, request: Request) -> Rendering:
         planes, alpha = planes[0].permute(2, 0, 1), alphas[0, :, :, 0]
         colour = planes[:3] + (1 - alpha) * planes.new_tensor(request.background)[:, None, None]
         depth, probe_plane = planes[3], planes[-1]
+        surface = None
+        if request.surface:  # in a pass of its own, to stay out of the absolute gradient
+            surface = gsplat.rasterize_to_pixels(
+                projection.centres, projection.conics, planes_of(seen, camera)[None], opacities, *tiling
+            )[0][0].permute(2, 0, 1)
 
     def count_pixels() -> Tensor:
         clear = torch.ones_like(alpha)[None]
@@ -69,6 +75,7 @@ def render(splats: Splats, camera: Camera, request: Request) -> Rendering:
             (colour, gradients.colour),
             (alpha, gradients.alpha),
             (depth, gradients.depth),
+            (surface, gradients.surface),
             (probe_plane, torch.ones_like(alpha)),
         ]
         images, weights = zip(*(pair for pair in pairs if pair[1] is not None), strict=True)
@@ -82,10 +89,11 @@ def render(splats: Splats, camera: Camera, request: Request) -> Rendering:
             absolute_screen=projection.centres.absgrad[0],  # type: ignore[attr-defined]
             blend_weights=blend_weights[:, 0],
             depths=projection.depths[0].detach(),
+            radii=projection.radii[0].float(),
             pixel_counts=count_pixels() if request.pixel_counts else None,
         )
 
-    return Rendering(colour.detach(), alpha.detach(), depth.detach() if request.depth else None, backward)
+    return Rendering(colour.detach(), alpha.detach(), depth.detach() if request.depth else None, None if surface is None else surface.detach(), backward)
 
 
 def _project(splats: Splats, camera: Camera, near: float) -> _Projection:
@@ -125,5 +133,6 @@ def _blank(splats: Splats, camera: Camera, request: Request) -> Rendering:
     colour = zeros + rows.new_tensor(request.background)[:, None, None]
     pairs, numbers = rows[:, :2], rows[:, 0]
     counts = numbers if request.pixel_counts else None
-    gradients = SplatGradients(numbers.long(), rows, pairs, pairs, numbers, numbers, counts)
-    return Rendering(colour, zeros, zeros if request.depth else None, lambda _: gradients)
+    gradients = SplatGradients(numbers.long(), rows, pairs, pairs, numbers, numbers, numbers, counts)
+    surface = zeros.repeat(4, 1, 1) if request.surface else None
+    return Rendering(colour, zeros, zeros if request.depth else None, surface, lambda _: gradients)

@@ -16,6 +16,7 @@ class Request:
     """Splats whose centres are nearer than this depth are left out."""
     background: tuple[float, float, float] = (0.0, 0.0, 0.0)
     depth: bool = False
+    surface: bool = False
     gradients: bool = False
     """Keep what `Rendering.backward` needs."""
     pixel_counts: bool = False
@@ -29,6 +30,7 @@ class ImageGradients:
     colour: Tensor
     alpha: Tensor | None = None
     depth: Tensor | None = None
+    surface: Tensor | None = None
 
 
 @dataclass(frozen=True)
@@ -42,11 +44,13 @@ class SplatGradients:
     screen: Tensor
     """[V, 2], the gradient in the projected centre, per pixel of movement."""
     absolute_screen: Tensor
-    """[V, 2], the same with each pixel's part taken as positive."""
+    """[V, 2], the same with each pixel's part taken as positive. The surface has no part in it."""
     blend_weights: Tensor
     """[V], alpha times transmittance, summed over the pixels."""
     depths: Tensor
     """[V], of the centres."""
+    radii: Tensor
+    """[V], three standard deviations along the longer axis on the screen, in whole pixels."""
     pixel_counts: Tensor | None
     """[V], on request."""
 
@@ -59,6 +63,8 @@ class Rendering:
     """[H, W]"""
     depth: Tensor | None
     """[H, W], on request: the blended depth of the centres. Divide by alpha for their mean."""
+    surface: Tensor | None
+    """[4, H, W], on request: the blended planes. `render.surface` turns them into normals and depth."""
     backward: Callable[[ImageGradients], SplatGradients]
     """Call it at most once, before the splats change, and only if the request asked for gradients."""
 

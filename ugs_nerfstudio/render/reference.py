@@ -7,6 +7,7 @@ from ugs_nerfstudio.geometry import harmonics
 from ugs_nerfstudio.geometry.camera import Camera
 from ugs_nerfstudio.render.constants import DILATION, JACOBIAN_MARGIN, MAX_ALPHA, MIN_ALPHA, MIN_TRANSMITTANCE
 from ugs_nerfstudio.render.interface import ImageGradients, Rendering, Request, SplatGradients
+from ugs_nerfstudio.render.surface import planes_of
 from ugs_nerfstudio.splats.splats import Splats
 
 
@@ -27,17 +28,23 @@ def render(splats: Splats, camera: Camera, request: Request) -> Rendering:
     colour = torch.einsum("nhw,nc->chw", weights, _colours(seen, rays)) + (1 - alpha) * background
     depth = torch.einsum("nhw,n->hw", weights, depths)
 
+    surface_offsets = centres[:, None, None] - pixel_centres(camera.width, camera.height).to(rows)
+    surface_weights = blend_weights(surface_offsets, torch.linalg.inv(covariances), seen.opacities(), depths)
+    surface = torch.einsum("nhw,nc->chw", surface_weights, planes_of(seen, camera))
+
     def backward(gradients: ImageGradients) -> SplatGradients:
-        pairs = (colour, gradients.colour), (alpha, gradients.alpha), (depth, gradients.depth)
+        images = colour, alpha, depth, surface
+        pairs = zip(images, (gradients.colour, gradients.alpha, gradients.depth, gradients.surface), strict=True)
         loss = torch.stack([(image * weight).sum() for image, weight in pairs if weight is not None]).sum()
-        row_gradients, offset_gradients = torch.autograd.grad(loss, [seen.rows, offsets])
+        row_gradients, screen, offset_gradients = torch.autograd.grad(loss, [seen.rows, centres, offsets])
         return SplatGradients(
             ids=ids,
             rows=row_gradients.float(),
-            screen=offset_gradients.sum((1, 2)).float(),
+            screen=screen.float(),
             absolute_screen=offset_gradients.abs().sum((1, 2)).float(),
             blend_weights=weights.detach().sum((1, 2)).float(),
             depths=depths.detach().float(),
+            radii=(3 * torch.linalg.eigvalsh(covariances.detach())[:, 1].sqrt()).ceil().float(),
             pixel_counts=(weights > 0).sum((1, 2)).float() if request.pixel_counts else None,
         )
 
@@ -45,6 +52,7 @@ def render(splats: Splats, camera: Camera, request: Request) -> Rendering:
         colour.detach().float(),
         alpha.detach().float(),
         depth.detach().float() if request.depth else None,
+        surface.detach().float() if request.surface else None,
         backward,
     )
 

@@ -4,7 +4,7 @@ import numpy as np
 from numba import prange
 
 from ugs_nerfstudio.kernels.jit import inline, kernel, task
-from ugs_nerfstudio.kernels.lanes import LANES, Lanes, Triple, cross, dot, mixed, scaled, spread, sqrt, where
+from ugs_nerfstudio.kernels.lanes import LANES, Lanes, Triple, cross, dot, floor, mixed, scaled, spread, sqrt, where
 from ugs_nerfstudio.kernels.memory import (
     Stack,
     load,
@@ -45,8 +45,8 @@ from ugs_nerfstudio.render.cpu.layout import (
 )
 from ugs_nerfstudio.splats.splats import HARMONICS, LOG_SCALE, MEAN, OPACITY_LOGIT, QUATERNION
 
-STATISTICS = 7
-"""Screen gradient x and y, their absolute sums, blend weight, pixel count and depth."""
+STATISTICS = 8
+"""Screen gradient x and y, their absolute sums, blend weight, pixel count, depth and radius."""
 
 
 @inline
@@ -106,6 +106,12 @@ def _mean_gradient(
 
 
 @inline
+def _radius(shape: Shape) -> Lanes:
+    xx, xy, yy = shape.x_variance, dot(shape.x_axes, shape.y_axes), FALLOFF / (shape.vy * shape.vy)
+    return -floor(-3 * sqrt((xx + yy) / 2 + sqrt((xx - yy) * (xx - yy) / 4 + xy * xy)))
+
+
+@inline
 def _differentiate(out: Stack, columns: Stack, sums: Stack, view: View, count: int) -> tuple[Lanes, ...]:
     """Set the gradient columns of sixteen splats, and give their statistics."""
     placement, axes = place(columns, view), world_axes(columns)
@@ -126,7 +132,7 @@ def _differentiate(out: Stack, columns: Stack, sums: Stack, view: View, count: i
     set_triple(out, MEAN, mixed(by_place, spread(1), by_colour, spread(1)))
 
     absolute_x, absolute_y = shape.ux * sums[ABSOLUTE_X] / FALLOFF, sums[ABSOLUTE_Y] / FALLOFF
-    return d_x, d_y, absolute_x, absolute_y, sums[WEIGHT], sums[PIXELS], placement.depth
+    return d_x, d_y, absolute_x, absolute_y, sums[WEIGHT], sums[PIXELS], placement.depth, _radius(shape)
 
 
 @task

@@ -1,0 +1,19 @@
+"""The `ugs` command. Each subcommand imports what it needs, so that `--help` is quick."""
+
+import tyro
+
+from ugs_nerfstudio.cli.demo import demo
+from ugs_nerfstudio.cli.export import export
+from ugs_nerfstudio.cli.merge import merge
+from ugs_nerfstudio.cli.plan import plan
+from ugs_nerfstudio.errors import short_errors
+from ugs_nerfstudio.run.progress import log_to_terminal
+
+
+def main() -> None:
+    log_to_terminal()
+    with short_errors():
+        tyro.extras.subcommand_cli_from_dict(
+            {command.__name__: command for command in (demo, plan, merge, export)},
+            description="Plan, merge and export splat scenes. `ns-train urban-gs` trains them.",
+        )

@@ -1,0 +1,22 @@
+from pathlib import Path
+
+import tyro
+
+from ugs_nerfstudio.errors import UserError
+from ugs_nerfstudio.run.settings import Settings
+
+
+def plan(data: Path, output: Path, settings: tyro.conf.OmitArgPrefixes[Settings]) -> None:
+    """Divide a capture into blocks, and write plan.json and a map of them. Trains nothing.
+
+    Args:
+        data: The capture: a folder with images/ and a COLMAP model in sparse/.
+        output: The folder for the plan. `ns-train urban-gs --plan` trains it.
+    """
+    from ugs_nerfstudio.render.backends import default_device
+    from ugs_nerfstudio.run.planning import describe, plan_run
+
+    if (output / "config.yml").exists():
+        raise UserError(f"{output} holds a run, which a new plan would spoil. Choose another --output.")
+    run = plan_run(output, data, settings, default_device())
+    print(f"{describe(run)}\nWrote {run.plan_path} and {run.map_path}")
