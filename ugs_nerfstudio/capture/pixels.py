@@ -55,16 +55,28 @@ def load_photo(folder: Path, photo: Photo) -> Tensor:
         raise UserError(
             f"{folder / photo.name} cannot be read ({error}). Put it back, or plan again."
         ) from None
-    if lens.model not in PINHOLE_MODELS:
-        if pixels.shape[1] > 1.25 * working.width:
-            pixels = _shrunk(pixels, working.width, round(working.width * lens.height / lens.width))
-        pixels = cv2.remap(
-            pixels,
-            *_undistortion(lens, _intrinsics(working), pixels.shape[:2]),
-            cv2.INTER_LINEAR,
-            borderMode=cv2.BORDER_REPLICATE,
-        )
-    return torch.from_numpy(_shrunk(pixels, camera.width, camera.height).transpose(2, 0, 1).copy())
+    pixels = _shrunk(undistorted(pixels, lens, working), camera.width, camera.height)
+    return torch.from_numpy(pixels.transpose(2, 0, 1).copy())
+
+
+def undistorted(pixels: np.ndarray, lens: Lens, camera: Camera) -> np.ndarray:
+    """The view of `camera`, from [H, W, C] of any size. A pinhole's pixels stay as they are."""
+    if lens.model in PINHOLE_MODELS:
+        return pixels
+    if pixels.shape[1] > 1.25 * camera.width:
+        pixels = _shrunk(pixels, camera.width, round(camera.width * lens.height / lens.width))
+    return cv2.remap(
+        pixels,
+        *_undistortion(lens, _intrinsics(camera), pixels.shape[:2]),
+        cv2.INTER_LINEAR,
+        borderMode=cv2.BORDER_REPLICATE,
+    )
+
+
+def resampled(pixels: np.ndarray, width: int, height: int) -> np.ndarray:
+    if width > pixels.shape[1]:  # by area, a slope would turn into steps
+        return cv2.resize(pixels, (width, height), interpolation=cv2.INTER_LINEAR)
+    return _shrunk(pixels, width, height)
 
 
 def _shrunk(pixels: np.ndarray, width: int, height: int) -> np.ndarray:

@@ -1,5 +1,7 @@
 """The surface that a photo shows, as far as its SfM points tell."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.spatial import KDTree
 
@@ -9,8 +11,22 @@ NEIGHBOURS = 5
 MIN_POINTS = 8
 
 
+class Surface(NamedTuple):
+    inverse_depths: np.ndarray
+    gaps: np.ndarray
+    """The mean distance to the nearest points, in longest sides of the photo."""
+    roughness: np.ndarray
+    """How far those points are from lying parallel to the plane, in inverse depth."""
+
+
 def inverse_depths(camera: Camera, points: np.ndarray, pixels: np.ndarray) -> np.ndarray | None:
-    """At `pixels` [M, 2]. It falls to zero and below over the horizon. None if the points are too few.
+    """At `pixels` [M, 2]. It falls to zero and below over the horizon. None if the points are too few."""
+    surface = surface_at(camera, points, pixels)
+    return None if surface is None else surface.inverse_depths
+
+
+def surface_at(camera: Camera, points: np.ndarray, pixels: np.ndarray) -> Surface | None:
+    """`inverse_depths`, and how well the points support them.
 
     A plane is linear in inverse depth, so it carries on sensibly where there are no points. Near points,
     their own offsets from the plane are added.
@@ -29,5 +45,6 @@ def inverse_depths(camera: Camera, points: np.ndarray, pixels: np.ndarray) -> np
         weights = 1 / (1 + (offsets / (2 * np.median(np.abs(offsets)) + 1e-6 / np.median(depths))) ** 2)
     distances, nearest = KDTree(known[:, :2]).query(wanted[:, :2], NEIGHBOURS)
     # The median keeps a stray point, or the far side of a roof's edge, from pulling the surface.
-    trust = 1 / (1 + (distances.mean(axis=1) / 0.15) ** 2)
-    return wanted @ plane + trust * np.median(offsets[nearest], axis=1)
+    gaps, nearby = distances.mean(axis=1), offsets[nearest]
+    trust = 1 / (1 + (gaps / 0.15) ** 2)
+    return Surface(wanted @ plane + trust * np.median(nearby, axis=1), gaps, nearby.std(axis=1))

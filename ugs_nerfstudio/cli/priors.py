@@ -1,0 +1,36 @@
+from pathlib import Path
+
+import tyro
+
+from ugs_nerfstudio.errors import UserError
+
+
+def priors(
+    capture: tyro.conf.Positional[Path],
+    output: Path,
+    model: str | None = None,
+    depth: Path | None = None,
+    normals: Path | None = None,
+    holdout: str | None = None,
+) -> None:
+    """Make depth and normal priors for the training photos. Run it again to carry on or to update them.
+
+    Args:
+        capture: A folder with images/ and a COLMAP model in sparse/.
+        output: The folder for the priors. `ns-train --priors` reads it.
+        model: A depth model's name on the Hugging Face hub, or its folder. By default Depth Anything V2
+            Small, or interpolation between the SfM points if that cannot be loaded.
+        depth: Your own depth maps in place of a model: a.jpg.npy, a.npy or a 16-bit PNG for a.jpg.
+        normals: Your own normal maps, named likewise, in the camera's frame: x right, y down, z forward.
+        holdout: As for training. Held-out photos get no priors.
+    """
+    from ugs_nerfstudio.capture.loading import load_capture
+    from ugs_nerfstudio.priors.making import make_priors
+
+    if model and depth:
+        raise UserError("--model and --depth are two sources of depth. Give one of them.")
+    if not capture.is_dir():
+        raise UserError(f"{capture} is not a folder. Give the folder that holds images/ and sparse/.")
+    if output.is_file() or output.resolve().is_relative_to(capture.resolve()):
+        raise UserError(f"--output {output} is a file or lies in the capture. Choose a folder outside it.")
+    print(make_priors(load_capture(capture, holdout), output, model, depth, normals))
