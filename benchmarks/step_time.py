@@ -10,8 +10,9 @@ import torch
 from ugs_nerfstudio.run.folder import Run
 from ugs_nerfstudio.run.training import start_block
 from ugs_nerfstudio.splats.splats import Splats
-from ugs_nerfstudio.train.learner import Budget, Learner
-from ugs_nerfstudio.train.population import Population
+from ugs_nerfstudio.train.learner import Learner
+from ugs_nerfstudio.train.population import Notes, Population
+from ugs_nerfstudio.train.task import Budget
 
 CPU = torch.device("cpu")
 
@@ -23,7 +24,7 @@ STAGES = {
     "l1_and_ssim": "L1 and SSIM",
     "unblend": "blend, backward",
     "unproject": "project, backward",
-    "adam_step": "Adam",
+    "update_rows": "Adam",
 }
 
 
@@ -37,7 +38,8 @@ class StepTime:
 def grown_scene(run: Run, count: int) -> Splats:
     """A trained scene that has filled a cap of `count`, with all harmonics."""
     learner = start_block(run, 0, Budget(1000, count, count), 1e10, CPU, seed=0)
-    units = replace(learner.units, growth=replace(learner.units.growth, threshold=0))
+    density = learner.units.density
+    units = replace(learner.units, density=replace(density, growth=replace(density.growth, threshold=0)))
     learner = Learner(units, learner.task, learner.population)
     while not learner.finished:
         learner.step()
@@ -49,10 +51,10 @@ def time_steps(run: Run, splats: Splats, passes: int = 4) -> StepTime:
     template = start_block(run, 0, Budget(10**9, len(splats), len(splats)), 1e10, CPU, seed=0)
     distances = torch.full((len(splats),), run.plan.viewing_distance)
     population = Population(
-        Splats(splats.rows.clone()), torch.zeros(len(splats), dtype=torch.bool), distances
+        Splats(splats.rows.clone()), Notes.fresh(torch.zeros(len(splats), dtype=torch.bool), distances)
     )
     learner = Learner(template.units, template.task, population)
-    learner.steps_done = learner.task.budget.steps // 2 + 1
+    learner.steps_done = learner.task.budget.steps // 3 + 1
     steps = passes * len(learner.task.photos.photos)
 
     def seconds() -> float:

@@ -13,14 +13,16 @@ from ugs_nerfstudio.geometry.region import Region
 from ugs_nerfstudio.plan.assignment import SharedPoints
 from ugs_nerfstudio.plan.context import OverlapContext, SeenContext
 from ugs_nerfstudio.plan.partition import KdTree
+from ugs_nerfstudio.plan.survey import Survey
 from ugs_nerfstudio.run.folder import Run
 from ugs_nerfstudio.run.planning import plan_run
 from ugs_nerfstudio.run.settings import Settings
 
 
-def capture_of(positions, sightings=((True,),)):
+def survey_of(positions, sightings=((True,),)):
     sightings = csr_array(np.array(sightings, bool))
-    return Capture([], Path(), [None] * sightings.shape[0], Points(positions, None, sightings))
+    capture = Capture([], Path(), [None] * sightings.shape[0], Points(positions, None, sightings))
+    return Survey(capture, None, None, None)
 
 
 def site(rng, shape):
@@ -39,7 +41,7 @@ def site(rng, shape):
 def test_kd_blocks_are_balanced_and_own_every_position_once(shape, count):
     rng = np.random.default_rng(count)
     points = site(rng, shape)
-    regions = KdTree(overlap=0.05).regions(capture_of(points), count)
+    regions = KdTree(overlap=0.05, leaf_points=None).regions(survey_of(points), count)
     sizes = [region.contains(points).sum() for region in regions]
     assert len(regions) == count
     assert max(sizes) - min(sizes) <= 2
@@ -51,7 +53,7 @@ def test_kd_blocks_are_balanced_and_own_every_position_once(shape, count):
 def test_a_corridor_is_cut_across_its_length_despite_a_stray_point():
     points = site(np.random.default_rng(0), "corridor")
     points[0, 1] = 1e6
-    regions = KdTree(overlap=0).regions(capture_of(points), 4)
+    regions = KdTree(overlap=0, leaf_points=None).regions(survey_of(points), 4)
     assert all(region.y_min is None and region.y_max is None for region in regions)
 
 
@@ -65,7 +67,7 @@ def test_a_photo_joins_a_block_by_either_share():
         (97, 108),
     ]  # 100, 11, 10, 4 and 3 points in the left block
     sightings = [(positions[:, 0] >= low) & (positions[:, 0] < high) for low, high in spans]
-    chosen = SharedPoints(0.1, 0.3).views(capture_of(positions, sightings), list(Region().split(0, 100)))
+    chosen = SharedPoints(0.1, 0.3).views(survey_of(positions, sightings), list(Region().split(0, 100)))
     assert chosen.tolist() == [[True, True, False, True, False], [False, True, True, True, True]]
 
 

@@ -59,7 +59,7 @@ def run(backend, splats, camera, request=EVERYTHING, weighted=("alpha", "depth",
     for name in ("screen", "absolute_screen", "blend_weights", "pixel_counts"):
         outputs[name] = per_splat(getattr(gradients, name))
     outputs["depths"] = per_splat(gradients.depths * gradients.blend_weights)
-    outputs["radii"] = per_splat(gradients.radii * gradients.blend_weights)
+    outputs["radii"] = per_splat(gradients.radii * (gradients.blend_weights > 0.05))
     pictures = {name: getattr(rendering, name) for name in ("colour", "alpha", "depth", "surface")}
     return outputs | {name: picture.cpu() for name, picture in pictures.items() if picture is not None}
 
@@ -69,7 +69,10 @@ def assert_agree(found, expected, tolerance=1e-3):
     assert found.keys() == expected.keys()
     for name, values in expected.items():
         assert found[name].shape == values.shape, name
-        assert (found[name] - values).norm() <= tolerance * values.norm() + 1e-5, name
+        if name == "radii":  # whole pixels, and gsplat rounds nearly round splats up
+            assert (found[name] - values).abs().max() <= 1
+        else:
+            assert (found[name] - values).norm() <= tolerance * values.norm() + 1e-5, name
 
 
 @pytest.mark.parametrize("seed", range(len(SIZES)))

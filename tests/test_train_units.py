@@ -7,13 +7,13 @@ from skimage.metrics import structural_similarity
 from ugs_nerfstudio.capture.surface import inverse_depths
 from ugs_nerfstudio.deliver.evaluation import score
 from ugs_nerfstudio.geometry.camera import Camera
+from ugs_nerfstudio.render.comparison import l1_and_ssim, l1_and_ssim_in_torch
 from ugs_nerfstudio.render.interface import SplatGradients
 from ugs_nerfstudio.splats.splats import Splats
 from ugs_nerfstudio.train import adam
 from ugs_nerfstudio.train.division import LongAxisSplit
 from ugs_nerfstudio.train.limits import ShapeLimits
-from ugs_nerfstudio.train.photometric import l1_and_ssim, l1_and_ssim_in_torch
-from ugs_nerfstudio.train.population import Population
+from ugs_nerfstudio.train.population import Notes, Population
 from ugs_nerfstudio.train.schedules import Rounds
 
 
@@ -49,8 +49,11 @@ def test_scores_match_scikit_image_and_forgive_only_exposure():
     assert score(colour, photo).psnr_cc < 20
 
 
-@pytest.mark.parametrize("step", [adam.adam_step, adam.adam_step_in_torch])
-def test_each_splat_follows_torch_adam_over_the_views_that_drew_it(step):
+@pytest.mark.parametrize("drawn_only", [True, False])
+@pytest.mark.parametrize("update", [adam.update_rows, adam.update_in_torch], ids=["kernel", "torch"])
+def test_each_splat_follows_torch_adam(monkeypatch, update, drawn_only):
+    monkeypatch.setattr(adam, "update_rows", update)
+    step = adam.Adam(drawn_only).step
     generator = torch.Generator().manual_seed(0)
     rows, rates = some_splats(count=20, degree=1).rows, torch.rand(32, generator=generator) / 10
     moments = adam.Moments.fresh(rows)
@@ -67,8 +70,9 @@ def test_each_splat_follows_torch_adam_over_the_views_that_drew_it(step):
             rates,
             torch.full((11,), 3.0),
         )
-        optimiser.zero_grad()
-        for splat, own in zip(ids[2:], gradient[2:], strict=True):
+        for twin in twins:
+            twin.grad = None if drawn_only else torch.zeros(32)
+        for splat, own in list(zip(ids, gradient, strict=True))[2 * drawn_only :]:
             twins[splat].grad = own
         optimiser.step()
     change = torch.stack(twins).detach() * rates
@@ -78,7 +82,7 @@ def test_each_splat_follows_torch_adam_over_the_views_that_drew_it(step):
 
 def test_the_halves_of_a_split_keep_the_mean_and_the_spread():
     parents = some_splats()
-    one, other = LongAxisSplit(offset=0.8, opacity_factor=0.5).children(parents)
+    one, other = LongAxisSplit(offset=0.8, opacity_factor=0.5).children(parents, None, None)
     shift = (one.means - parents.means)[:, :, None]
     torch.testing.assert_close((one.means + other.means) / 2, parents.means)
     torch.testing.assert_close(
@@ -97,23 +101,21 @@ def test_limits_shorten_giants_and_needles_and_leave_discs():
     )
 
 
-def test_row_edits_keep_moments_and_roles_with_their_splats():
-    numbers = torch.arange(6.0)
-    population = Population(Splats(numbers[:, None].repeat(1, 16)), numbers >= 4, numbers)
+def test_row_edits_keep_moments_and_notes_with_their_splats():
+    numbers = torch.arange(7.0)
+    population = Population(Splats(numbers[:, None].repeat(1, 16)), Notes.fresh(numbers >= 4, numbers, 2))
     population.moments.first[:] = population.moments.second[:] = 10 + numbers[:, None]
-    population.observe(torch.tensor([1, 2]), torch.tensor([6.0, 1.0]), torch.tensor([2.0, 1.0]))
-    assert population.mean_evidence().tolist() == [0, 3, 1, 0, 0, 0]
+    population.notes.merits[:] = numbers[:, None]
 
-    population.refine(
-        (numbers == 0) | (numbers == 4), numbers == 2, lambda p: (Splats(p.rows + 0.25), Splats(p.rows + 0.5))
-    )
+    children = Splats(torch.full((1, 16), 2.25)), Splats(torch.full((1, 16), 2.5))
+    population.refine((numbers == 0) | (numbers == 4), numbers == 2, children)
+    population.remove(population.notes.distances == 6)
     population.raise_degree(1)
     assert population.splats.rows[:, 0].tolist() == [1, 2.25, 2.5, 3, 5]
     assert population.moments.second[:, 0].tolist() == [11, 0, 0, 13, 15]
     assert population.moments.first.shape == (5, 32)
-    assert population.distances.tolist() == [1, 2, 2, 3, 5]
-    assert population.is_context.tolist() == [False] * 4 + [True]
-    assert population.mean_evidence().tolist() == [0] * 5
+    assert population.notes.distances.tolist() == population.notes.merits[:, 1].tolist() == [1, 2, 2, 3, 5]
+    assert population.notes.is_context.tolist() == [False] * 4 + [True]
 
 
 @pytest.mark.parametrize("views", [3, 70, 3000])

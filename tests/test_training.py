@@ -30,7 +30,7 @@ class Census(Watcher):
     @contextmanager
     def stepping(self, number, learner):
         self.splats.append(len(learner.population))
-        self.context.append(int(learner.population.is_context.sum()))
+        self.context.append(int(learner.population.notes.is_context.sum()))
         self.degrees.add(learner.population.splats.degree)
         yield
 

@@ -68,6 +68,9 @@ class Points:
     def seen_in(self, photo: int) -> np.ndarray:
         return self.sightings.indices[self.sightings.indptr[photo] : self.sightings.indptr[photo + 1]]
 
+    def of_views(self, photos: list[int]) -> list[np.ndarray]:
+        return [self.positions[self.seen_in(photo)] for photo in photos]
+
 
 @dataclass(frozen=True, eq=False)
 class Capture:
@@ -86,10 +89,13 @@ class Capture:
         points = replace(self.points, sightings=self.points.sightings[kept])
         return replace(self, photos=[self.photos[index] for index in kept], points=points)
 
+    def camera_centres(self) -> np.ndarray:
+        return np.array([photo.camera.centre for photo in self.photos])
+
     def bounds(self) -> Region:
         """The site, without stray points or the far ground that oblique photos show."""
-        centres = np.array([photo.camera.centre[:2] for photo in self.photos])
-        flown = Region.between(centres.min(axis=0), centres.max(axis=0))
+        centres = self.camera_centres()[:, :2]
+        flown = Region().between(centres.min(axis=0), centres.max(axis=0))
         return robust_bounds(self.points.positions).within(flown.grown(SITE_REACH * self.viewing_distance()))
 
     def viewing_distance(self) -> float:

@@ -4,7 +4,6 @@ A scene that must explain a brighter photo by itself grows floaters in front of 
 that settle on different exposures meet in a seam.
 """
 
-from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -23,26 +22,15 @@ TYPICAL_ERROR = 0.05
 """In log brightness. Samples far worse than this, at edges or in glare, count for less."""
 
 
-class Appearance(ABC):
-    @abstractmethod
-    def fitted(self, capture: Capture) -> Capture:
-        """The capture with an exposure for each training photo. Held-out photos take no part."""
-
-
 @dataclass(frozen=True)
-class AsShot(Appearance):
-    def fitted(self, capture: Capture) -> Capture:
-        return capture
-
-
-@dataclass(frozen=True)
-class SharedPointExposure(Appearance):
+class SharedPointExposure:
     """Fit log colour = the point's own + the photo's gain + the camera's fall-off, over all sightings."""
 
     prior: Positive
     """Each gain is held towards 1 as if by this many sightings, so error cannot build up across a site."""
 
     def fitted(self, capture: Capture) -> Capture:
+        """The capture with an exposure for each training photo. Held-out photos take no part."""
         training = [index for index, photo in enumerate(capture.photos) if not photo.held_out]
         samples = _samples(capture, training)
         if not len(samples.points):

@@ -33,9 +33,7 @@ def local_from_source(capture: Capture) -> Similarity:
 
     levelling = Similarity(rotation, -rotation @ middle)
     levelled = capture.moved(levelling)
-    origin = np.append(
-        levelled.bounds().outline()[:4].mean(axis=0), np.median(levelled.points.positions[:, 2])
-    )
+    origin = np.append(levelled.bounds().middle(), np.median(levelled.points.positions[:, 2]))
     return Similarity(translation=-origin) @ levelling
 
 

@@ -6,6 +6,29 @@ from typing import Any
 
 import numpy as np
 
+CURVE_STEPS = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Contraction:
+    """Maps a box to [-1, 1]^3, and all the rest of space into [-2, 2]^3."""
+
+    centre: np.ndarray
+    half_size: np.ndarray
+
+    def apply(self, points: Any) -> Any:
+        """The x and y [N, 2] that an array or tensor of points [N, 3] maps to."""
+        as_points = getattr(points, "new_tensor", np.asarray)
+        places = (points - as_points(self.centre)) / as_points(self.half_size)
+        x, y, z = abs(places).T
+        norm = x.clip(min=y).clip(min=z).clip(min=1)[:, None]
+        return places[:, :2] * (2 - 1 / norm) / norm
+
+    def undo(self, places: np.ndarray) -> np.ndarray:
+        """The positions [N, 2], at the height of the centre, that map to these."""
+        norm = np.abs(places).max(axis=1, keepdims=True).clip(min=1)
+        return self.centre[:2] + self.half_size[:2] * places / (norm * (2 - norm))
+
 
 @dataclass(frozen=True)
 class Region:
@@ -15,6 +38,8 @@ class Region:
     y_min: float | None = None
     x_max: float | None = None
     y_max: float | None = None
+    contraction: Contraction | None = None
+    """If given, the edges are in its coordinates."""
 
     @property
     def low(self) -> list[float]:
@@ -24,35 +49,51 @@ class Region:
     def high(self) -> list[float]:
         return [math.inf if edge is None else edge for edge in (self.x_max, self.y_max)]
 
-    @classmethod
-    def between(cls, low: np.ndarray | list[float], high: np.ndarray | list[float]) -> "Region":
-        return cls(*(float(edge) if math.isfinite(edge) else None for edge in (*low, *high)))
+    def between(self, low: np.ndarray | list[float], high: np.ndarray | list[float]) -> "Region":
+        """Another rectangle in the same coordinates."""
+        x_min, y_min, x_max, y_max = (float(edge) if math.isfinite(edge) else None for edge in (*low, *high))
+        return Region(x_min, y_min, x_max, y_max, self.contraction)
 
     def contains(self, points: Any) -> Any:
-        """A mask over an array or tensor of points [N, 2 or 3]."""
-        (x_min, y_min), (x_max, y_max), x, y = self.low, self.high, points[:, 0], points[:, 1]
+        """A mask over an array or tensor of points [N, 3]."""
+        places = self.contraction.apply(points) if self.contraction else points
+        (x_min, y_min), (x_max, y_max), x, y = self.low, self.high, places[:, 0], places[:, 1]
         return (x >= x_min) & (x < x_max) & (y >= y_min) & (y < y_max)
 
     def split(self, axis: int, at: float) -> tuple["Region", "Region"]:
         high, low = self.high, self.low
-        high[axis] = low[axis] = at
-        return Region.between(self.low, high), Region.between(low, self.high)
+        # A float32 edge gives the same answer for the planner's points and for trained splats.
+        high[axis] = low[axis] = float(np.float32(at))
+        return self.between(self.low, high), self.between(low, self.high)
 
-    def within(self, other: "Region") -> "Region":
-        return Region.between(np.maximum(self.low, other.low), np.minimum(self.high, other.high))
+    def within(self, bounds: "Region") -> "Region":
+        """The part inside plain bounds or, if contracted, inside the rectangle that holds their image."""
+        low, high = np.array(bounds.low), np.array(bounds.high)
+        if self.contraction:
+            places = self.contraction.apply(
+                np.pad(bounds.outline(), ((0, 0), (0, 1)), constant_values=self.contraction.centre[2])
+            )
+            low, high = places.min(axis=0), places.max(axis=0)
+        return self.between(np.maximum(self.low, low), np.minimum(self.high, high))
 
     def size(self) -> np.ndarray:
         return np.maximum(np.subtract(self.high, self.low), 0)
 
+    def middle(self) -> np.ndarray:
+        return np.add(self.low, self.high) / 2
+
     def grown(self, margin: np.ndarray | float) -> "Region":
-        return Region.between(np.subtract(self.low, margin), np.add(self.high, margin))
+        return self.between(np.subtract(self.low, margin), np.add(self.high, margin))
 
     def outline(self) -> np.ndarray:
-        """[5, 2], the corners as a closed loop."""
+        """[M, 2], a closed loop on the ground."""
         (x_min, y_min), (x_max, y_max) = self.low, self.high
-        return np.array([(x_min, y_min), (x_max, y_min), (x_max, y_max), (x_min, y_max), (x_min, y_min)])
+        corners = np.array([(x_min, y_min), (x_max, y_min), (x_max, y_max), (x_min, y_max), (x_min, y_min)])
+        sides = np.linspace(corners[:-1], corners[1:], CURVE_STEPS, endpoint=False, axis=1).reshape(-1, 2)
+        loop = np.vstack([sides, corners[:1]])
+        return self.contraction.undo(loop) if self.contraction else loop
 
 
 def robust_bounds(points: np.ndarray) -> Region:
     """The extent of the points, without the stray ones."""
-    return Region.between(*np.percentile(points[:, :2], [0.5, 99.5], axis=0))
+    return Region().between(*np.percentile(points[:, :2], [0.5, 99.5], axis=0))

@@ -92,13 +92,13 @@ class UrbanTrainerConfig(Settings, TrainerConfig):
             raise UserError("--machine.seed is negative. Give 0 or more.")
 
     def _run(self) -> "Run":
-        from ugs_nerfstudio.run import planning
+        from ugs_nerfstudio.run import planning, resuming
         from ugs_nerfstudio.run.folder import Run
 
         resumed = self._named_run()
         saved = Run.open(self.plan) if self.plan else resumed
         if saved:
-            for name, value in planning.settings_for_plan(saved, self).given().items():
+            for name, value in resuming.settings_for_plan(saved, self).given().items():
                 setattr(self, name, value)
             self.data = self.data or saved.job.data
         if self.data is None:
@@ -110,15 +110,15 @@ class UrbanTrainerConfig(Settings, TrainerConfig):
 
         run = Run(self.get_base_dir())
         if self.timestamp == TrainerConfig.timestamp:
-            unfinished = planning.newest_unfinished(run.folder.parent, self.data, self, saved)
+            unfinished = resuming.newest_unfinished(run.folder.parent, self.data, self, saved)
             super().set_timestamp()
             run = unfinished or Run(self.get_base_dir())
             self.timestamp = run.folder.name
         if not run.is_planned:
             if saved:
-                return planning.adopt_plan(run.folder, saved, self)
+                return resuming.adopt_plan(run.folder, saved, self)
             return planning.plan_run(run.folder, self.data, self, torch.device(self.machine.device_type))
-        if changed := planning.differences(run, self.data, self, saved):
+        if changed := resuming.differences(run, self.data, self, saved):
             raise UserError(
                 f"{run.folder} holds another job: {'; '.join(changed)}. Give another --timestamp."
             )

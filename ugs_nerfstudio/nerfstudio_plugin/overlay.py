@@ -25,7 +25,9 @@ class BlockOverlay(ViewerControl):
         scale = plan.unit_from_local.scale * VISER_NERFSTUDIO_SCALE_RATIO
         group = server.scene.add_frame("/blocks", show_axes=False)
         for number, outline in enumerate(plan.outlines()):
-            corners = scale * np.column_stack([outline, np.full(5, OUTLINE_HEIGHT * plan.viewing_distance)])
+            corners = scale * np.column_stack(
+                [outline, np.full(len(outline), OUTLINE_HEIGHT * plan.viewing_distance)]
+            )
             server.scene.add_spline_catmull_rom(
                 f"/blocks/{number}",
                 corners,
@@ -35,7 +37,7 @@ class BlockOverlay(ViewerControl):
                 color=OUTLINE_COLOUR,
             )
             server.scene.add_label(
-                f"/blocks/{number}/label", f"Block {number}", position=corners[:4].mean(axis=0)
+                f"/blocks/{number}/label", f"Block {number}", position=corners.mean(axis=0)
             )
         checkbox = server.gui.add_checkbox("Block outlines", True)
         checkbox.on_update(lambda _: setattr(group, "visible", checkbox.value))

@@ -1,18 +1,30 @@
 """Ways to choose the photos that train a block."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
+import torch
 
-from ugs_nerfstudio.capture.capture import Capture
+from ugs_nerfstudio.capture.loading import MIN_SIDE
+from ugs_nerfstudio.errors import UserError
+from ugs_nerfstudio.geometry.camera import Camera
 from ugs_nerfstudio.geometry.region import Region
-from ugs_nerfstudio.quantities import Share
+from ugs_nerfstudio.plan.survey import Survey
+from ugs_nerfstudio.quantities import NonNegative, Share
+from ugs_nerfstudio.render.backends import render
+from ugs_nerfstudio.render.comparison import l1_and_ssim
+from ugs_nerfstudio.render.interface import Request
+
+HULL_POINTS = 3000
+COMPARISON_WIDTH = 320
 
 
 class ViewAssignment(ABC):
     @abstractmethod
-    def views(self, capture: Capture, regions: list[Region]) -> np.ndarray:
+    def views(self, survey: Survey, regions: list[Region]) -> np.ndarray:
         """[regions, photos], true where the photo trains the block."""
 
 
@@ -23,10 +35,8 @@ class SharedPoints(ViewAssignment):
     block_share: Share
     view_share: Share
 
-    def views(self, capture: Capture, regions: list[Region]) -> np.ndarray:
-        if len(regions) == 1:
-            return np.ones((1, len(capture.photos)), bool)
-        points = capture.points
+    def views(self, survey: Survey, regions: list[Region]) -> np.ndarray:
+        points = survey.capture.points
         inside = (region.contains(points.positions).astype(np.int32) for region in regions)
         shared, sizes = map(
             np.array, zip(*((points.sightings @ mask, mask.sum()) for mask in inside), strict=True)
@@ -37,3 +47,82 @@ class SharedPoints(ViewAssignment):
         # A wide view may pass neither test anywhere, and a small block may win no view.
         best = (shared == shared.max(axis=0)) | (shared == shared.max(axis=1, keepdims=True))
         return chosen | (best & (shared > 0))
+
+
+@dataclass(frozen=True)
+class Quota:
+    """How many outside photos a block may add: the fewer points it has, the more. Paper A, equation 4."""
+
+    least: NonNegative
+    """This and `most` are shares of the cameras in one cell."""
+    most: NonNegative
+
+    def counts(self, point_counts: np.ndarray, cameras_per_cell: float) -> np.ndarray:
+        sparseness = 1 - np.log1p(point_counts) / math.log1p(max(point_counts.max(), 1))
+        return np.round(cameras_per_cell * (self.least + (self.most - self.least) * sparseness)).astype(int)
+
+
+@dataclass(frozen=True)
+class HullVisibility(ViewAssignment):
+    """The block's own cameras, and the outside ones in which it looks largest."""
+
+    min_cover: Share
+    quota: Quota | None
+
+    def views(self, survey: Survey, regions: list[Region]) -> np.ndarray:
+        capture, rng = survey.capture, np.random.default_rng(0)
+        points = [capture.points.positions[region.contains(capture.points.positions)] for region in regions]
+        chosen = np.array([region.contains(capture.camera_centres()) for region in regions])
+        limits = np.full(len(regions), len(capture.photos))
+        if self.quota:
+            limits = self.quota.counts(
+                np.array([len(own) for own in points]), len(capture.photos) / len(regions)
+            )
+        for row, own, limit in zip(chosen, points, limits, strict=True):
+            sample = rng.permutation(own)[:HULL_POINTS]
+            covers = (
+                np.array([hull_cover(photo.camera, sample, survey.near) for photo in capture.photos]) * ~row
+            )
+            best = np.argsort(-covers, kind="stable")[:limit]
+            row[best[covers[best] > self.min_cover]] = True
+        return chosen
+
+
+def hull_cover(camera: Camera, points: np.ndarray, near: float) -> float:
+    """The share of the picture inside the convex hull of the projected points."""
+    pixels, depths = camera.project(points)
+    if (depths > near).sum() < 3:
+        return 0.0
+    hull = cv2.convexHull((pixels[depths > near] / (camera.width, camera.height)).astype(np.float32))
+    return float(cv2.intersectConvexConvex(hull, np.array([[0, 0], [1, 0], [1, 1], [0, 1]], np.float32))[0])
+
+
+@dataclass(frozen=True)
+class RemovalLoss(ViewAssignment):
+    """The block's own cameras, and those whose view of the coarse model suffers without the block."""
+
+    min_loss: Share
+    """Of SSIM."""
+
+    def views(self, survey: Survey, regions: list[Region]) -> np.ndarray:
+        if survey.coarse is None:
+            raise UserError(
+                "RemovalLoss needs a coarse model. Fill the recipe's coarse slot, or pick other views."
+            )
+        chosen = np.array([region.contains(survey.capture.camera_centres()) for region in regions])
+        cameras, request = [_small(photo.camera) for photo in survey.capture.photos], Request(survey.near)
+        wholes = [
+            (render(survey.coarse, camera, request).colour.clamp(0, 1) * 255).round().to(torch.uint8)
+            for camera in cameras
+        ]
+        for row, region in zip(chosen, regions, strict=True):
+            rest = survey.coarse[~region.contains(survey.coarse.means)]
+            for view in np.flatnonzero(~row):
+                without = render(rest, cameras[view], request).colour.clamp(0, 1)
+                row[view] = bool(1 - l1_and_ssim(without, wholes[view], 1.0)[1] > self.min_loss)
+        return chosen
+
+
+def _small(camera: Camera) -> Camera:
+    scale = min(COMPARISON_WIDTH / camera.width, 1)
+    return camera.resized(round(camera.width * scale), max(round(camera.height * scale), MIN_SIDE))

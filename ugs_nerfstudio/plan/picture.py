@@ -26,7 +26,7 @@ def draw_plan(path: Path, plan: Plan, points: Points) -> None:
     for number, (block, outline) in enumerate(zip(plan.blocks, plan.outlines(), strict=True)):
         axes.plot(*outline.T, color="tab:red")
         label = f"block {number}\n{len(block.views)} photos"
-        x, y = outline[:4].mean(axis=0)
+        x, y = outline.mean(axis=0)
         axes.text(x, y, label, ha="center", va="center", bbox={"color": "white", "alpha": 0.8})
 
     shown = np.vstack([plan.bounds.outline(), centres])

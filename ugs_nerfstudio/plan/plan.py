@@ -58,7 +58,10 @@ class Plan:
         return Similarity(scale=2 / float(self.bounds.size().max()))
 
     def outlines(self) -> list[np.ndarray]:
-        return [block.owned.within(self.bounds).outline() for block in self.blocks]
+        return [
+            block.owned.within(self.bounds).outline().clip(self.bounds.low, self.bounds.high)
+            for block in self.blocks
+        ]
 
 
 def write_points(path: Path, points: Points) -> None:

@@ -5,12 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from ugs_nerfstudio.capture.capture import Capture
-from ugs_nerfstudio.capture.exposure import Appearance
+from ugs_nerfstudio.capture.exposure import SharedPointExposure
 from ugs_nerfstudio.errors import UserError
+from ugs_nerfstudio.geometry.region import Region
 from ugs_nerfstudio.plan.assignment import ViewAssignment
 from ugs_nerfstudio.plan.context import Context
 from ugs_nerfstudio.plan.partition import Partition
 from ugs_nerfstudio.plan.plan import Block
+from ugs_nerfstudio.plan.survey import Survey
+from ugs_nerfstudio.splats.splats import Splats
 
 MIN_BLOCK_POINTS = 16
 
@@ -19,34 +22,48 @@ MIN_BLOCK_POINTS = 16
 class Planning:
     """The units of a recipe that make a plan."""
 
-    appearance: Appearance
     partition: Partition
     views: ViewAssignment
     context: Context
+    appearance: SharedPointExposure | None = None
 
 
-def plan_blocks(capture: Capture, planning: Planning, count: int) -> list[Block]:
-    positions = capture.points.positions
+def check_block_count(capture: Capture, count: int) -> None:
+    photos, points = sum(not photo.held_out for photo in capture.photos), len(capture.points.positions)
+    if count > min(photos, points // MIN_BLOCK_POINTS):
+        raise UserError(
+            f"{count} blocks are too many for {photos} training photos and {points} points. "
+            "Lower --blocks or, if memory chose the number, raise --downscale or --max-memory."
+        )
+
+
+def plan_blocks(
+    capture: Capture, planning: Planning, count: int, near: float, coarse: Splats | None
+) -> list[Block]:
     training = np.flatnonzero([not photo.held_out for photo in capture.photos])
-    too_many = UserError(
-        f"{count} blocks are too many for {len(training)} training photos and {len(positions)} points. "
-        "Lower --blocks or, if memory chose the number, raise --downscale or --max-memory."
-    )
-    if count > min(len(training), len(positions) // MIN_BLOCK_POINTS):
-        raise too_many
-    capture, bounds = capture.with_only(training.tolist()), capture.bounds()
-    owned = planning.partition.regions(capture, count)
-    trained = [region.grown(planning.partition.overlap * region.within(bounds).size()) for region in owned]
-    # Textured ground has more points than bare ground, so each photo's pixels are spread over its own.
-    sightings = capture.points.sightings
-    area_of_points = (photo_areas(capture) / sightings.sum(axis=1).clip(min=1)) @ sightings
-    area_of_points /= area_of_points.sum() or 1
-    blocks = [
-        Block(region, wider, training[chosen].tolist(), float(area_of_points @ region.contains(positions)))
-        for region, wider, chosen in zip(owned, trained, planning.views.views(capture, trained), strict=True)
+    if count == 1:
+        return [Block(Region(), Region(), training.tolist(), 1.0)]
+    survey = Survey(capture.with_only(training.tolist()), capture.bounds(), near, coarse)
+    owned = planning.partition.regions(survey, count)
+    trained = [
+        region.grown(planning.partition.overlap * region.within(survey.bounds).size()) for region in owned
     ]
-    if len(blocks) < count or not all(block.views and block.share for block in blocks):
-        raise too_many
+    # Textured ground has more points than bare ground, so each photo's pixels are spread over its own.
+    points = survey.capture.points
+    areas = (photo_areas(survey.capture) / points.sightings.sum(axis=1).clip(min=1)) @ points.sightings
+    blocks = [
+        Block(
+            region,
+            wider,
+            training[chosen].tolist(),
+            float(areas @ region.contains(points.positions) / areas.sum()),
+        )
+        for region, wider, chosen in zip(owned, trained, planning.views.views(survey, trained), strict=True)
+    ]
+    if len(blocks) < count or not all(block.views and block.share > 0 for block in blocks):
+        raise UserError(
+            f"Of {count} blocks, one would have no photos or no points. Give --blocks another number."
+        )
     return blocks
 
 

@@ -36,11 +36,12 @@ def render(splats: Splats, camera: Camera, request: Request) -> Rendering:
         images = colour, alpha, depth, surface
         pairs = zip(images, (gradients.colour, gradients.alpha, gradients.depth, gradients.surface), strict=True)
         loss = torch.stack([(image * weight).sum() for image, weight in pairs if weight is not None]).sum()
-        row_gradients, screen, offset_gradients = torch.autograd.grad(loss, [seen.rows, centres, offsets])
+        inputs = [seen.rows, offsets, surface_offsets]
+        row_gradients, offset_gradients, by_surface = torch.autograd.grad(loss, inputs, materialize_grads=True)
         return SplatGradients(
             ids=ids,
             rows=row_gradients.float(),
-            screen=screen.float(),
+            screen=(offset_gradients + by_surface).sum((1, 2)).float(),
             absolute_screen=offset_gradients.abs().sum((1, 2)).float(),
             blend_weights=weights.detach().sum((1, 2)).float(),
             depths=depths.detach().float(),

@@ -2,7 +2,6 @@
 
 import functools
 import hashlib
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -29,8 +28,9 @@ class Job:
     """Of those files and the photos."""
 
 
-def fingerprint(paths: Iterable[Path]) -> str:
-    """Changes when any of the files does."""
+def fingerprint(inputs: list[Path], plan: Plan) -> str:
+    """Changes when any of the inputs or photos does."""
+    paths = [*inputs, *(plan.photo_folder / photo.name for photo in plan.photos)]
     states = [
         (state.st_size, state.st_mtime_ns) for state in (path.stat() for path in paths if path.exists())
     ]
@@ -44,6 +44,7 @@ class Run:
         self.plan_path = folder / "plan.json"
         self.points_path = folder / "points.npz"
         self.map_path = folder / "plan.png"
+        self.coarse_path = folder / "coarse.ply"
         self.scene_path = folder / "scene.ply"
         self.checkpoint_folder = folder / "nerfstudio_models"
         self.overhead_path = folder / "overhead.jpg"
@@ -95,6 +96,7 @@ class Run:
             self.job_path,
             self.plan_path,
             self.scene_path,
+            self.coarse_path,
             self.metrics_path,
             self.folder / "dataparser_transforms.json",
         )

@@ -1,30 +1,31 @@
-"""Start a run: plan a capture, take over a saved plan, or find a run to carry on."""
+"""Plan a capture and write the folder of a new run."""
 
 import logging
-import shutil
+import math
+import tempfile
 from dataclasses import replace
 from pathlib import Path
 
 import torch
 
-from ugs_nerfstudio.capture.capture import Photo
+from ugs_nerfstudio.capture.capture import Capture
 from ugs_nerfstudio.capture.level import local_from_source
 from ugs_nerfstudio.capture.loading import downscale_to_fit, downscaled, load_capture
 from ugs_nerfstudio.errors import UserError
 from ugs_nerfstudio.files import write_json
 from ugs_nerfstudio.plan.picture import draw_plan
 from ugs_nerfstudio.plan.plan import Plan, write_points
-from ugs_nerfstudio.plan.planner import photo_areas, plan_blocks
+from ugs_nerfstudio.plan.planner import check_block_count, photo_areas, plan_blocks
+from ugs_nerfstudio.priors.store import check_priors
 from ugs_nerfstudio.run.folder import Job, Run, fingerprint
-from ugs_nerfstudio.run.recipe import DEFAULT_RECIPE, build_recipe, read_recipe
-from ugs_nerfstudio.run.settings import Settings, flag
+from ugs_nerfstudio.run.recipe import DEFAULT_RECIPE, Recipe, build_recipe, overlaid, read_recipe
+from ugs_nerfstudio.run.settings import Settings
 from ugs_nerfstudio.run.sizing import LONGEST_SIDE, Memory, scene_splats
+from ugs_nerfstudio.run.training import Watcher, train_blocks
+from ugs_nerfstudio.splats.ply import PlyFile, write_ply
+from ugs_nerfstudio.splats.splats import Splats
 
 log = logging.getLogger(__name__)
-
-FIXED_BY_A_PLAN = ("downscale", "blocks", "holdout")
-FREE_TO_CHANGE = ("max_memory", "max_gpu_memory", "recipe")
-"""On resuming. The recipe is compared by its content instead."""
 
 
 def plan_run(folder: Path, data: Path, settings: Settings, device: torch.device) -> Run:
@@ -32,97 +33,100 @@ def plan_run(folder: Path, data: Path, settings: Settings, device: torch.device)
     given, content = settings.given(), read_recipe(settings.recipe or DEFAULT_RECIPE)
     recipe, data = build_recipe(content), data.absolute()
     memory = Memory.of(settings, recipe.learning, device)
-    capture = load_capture(data, settings.holdout)
-    downscale = settings.downscale or downscale_to_fit(capture, LONGEST_SIDE[device.type])
-    levelling = local_from_source(capture)
-    capture = recipe.planning.appearance.fitted(downscaled(capture, downscale).moved(levelling))
+    capture, plan = _as_one_block(load_capture(data, settings.holdout), settings, recipe, device)
+    count = settings.blocks or max(
+        recipe.defaults.blocks or recipe.planning.partition.fewest(plan.point_count),
+        memory.fewest_blocks(
+            scene_splats(settings, recipe.learning, plan.site_pixels, plan.point_count),
+            sum(3 * photo.camera.width * photo.camera.height for photo in plan.photos),
+        ),
+    )
+    check_block_count(capture, count)
+    check_splats(plan, settings)
+    report_priors(recipe, settings, plan)
+    listed = (
+        [Path(settings.holdout).absolute()] if settings.holdout and not settings.holdout.isdecimal() else []
+    )
+    inputs = capture.pose_files + listed
+    job = Job(data, given, content, inputs, fingerprint(inputs, plan))
 
-    pixels, positions = float(photo_areas(capture).sum()), capture.points.positions
-    photo_bytes = sum(3 * photo.camera.width * photo.camera.height for photo in capture.photos)
-    splats = scene_splats(settings, recipe.learning, pixels, len(positions))
-    plan = Plan(
+    coarse = _coarse_model(job, plan, capture, settings, device) if recipe.coarse else None
+    plan = replace(plan, blocks=plan_blocks(capture, recipe.planning, count, plan.near, coarse))
+    check_splats(plan, settings)
+    run = Run(folder)
+    if coarse is not None:
+        write_ply(run.coarse_path, [coarse], len(coarse), coarse.degree)
+    draw_plan(run.map_path, plan, capture.points)
+    _write(run, job, plan, capture)
+    return run
+
+
+def _as_one_block(
+    capture: Capture, settings: Settings, recipe: Recipe, device: torch.device
+) -> tuple[Capture, Plan]:
+    """The capture in the local frame at its training size, and what a plan fixes for the whole site."""
+    downscale = (
+        settings.downscale
+        or recipe.defaults.downscale
+        or downscale_to_fit(capture, LONGEST_SIDE[device.type])
+    )
+    levelling = local_from_source(capture)
+    capture = downscaled(capture, downscale).moved(levelling)
+    if recipe.planning.appearance:
+        capture = recipe.planning.appearance.fitted(capture)
+    return capture, Plan(
         photo_folder=capture.photo_folder,
         downscale=downscale,
         source_from_local=levelling.inverse(),
         bounds=capture.bounds(),
         viewing_distance=capture.viewing_distance(),
-        site_pixels=pixels,
-        point_count=len(positions),
-        blocks=plan_blocks(
-            capture, recipe.planning, settings.blocks or memory.fewest_blocks(splats, photo_bytes)
-        ),
+        site_pixels=float(photo_areas(capture).sum()),
+        point_count=len(capture.points.positions),
+        blocks=plan_blocks(capture, recipe.planning, 1, 0, None),
         photos=capture.photos,
     )
-    _check_splats(plan, settings)
 
-    run = Run(folder)
+
+def _coarse_model(job: Job, plan: Plan, capture: Capture, settings: Settings, device: torch.device) -> Splats:
+    """An ordinary run of one block, with the learning of the recipe's coarse slot."""
+    recipe, content = build_recipe(job.recipe), job.recipe
+    assert recipe.coarse
+    steps = settings.max_num_iterations or recipe.learning.effort.steps(len(plan.blocks[0].views))
+    settings = Settings(**{**job.settings, "max_num_iterations": math.ceil(recipe.coarse.step_share * steps)})
+    learning = overlaid(content["learning"], content["coarse"].get("learning", {}))
+    log.info("Training a coarse model of the whole site, to plan from.")
+    with tempfile.TemporaryDirectory() as folder:
+        run = Run(Path(folder))
+        _write(run, replace(job, recipe=content | {"learning": learning, "coarse": None}), plan, capture)
+        train_blocks(run, [0], settings, device, 0, Watcher())
+        return PlyFile(run.block_path(0)).read().to(device)
+
+
+def _write(run: Run, job: Job, plan: Plan, capture: Capture) -> None:
     write_json(run.plan_path, plan)
     write_points(run.points_path, capture.points)
-    draw_plan(run.map_path, plan, capture.points)
-    listed = (
-        [Path(settings.holdout).absolute()] if settings.holdout and not settings.holdout.isdecimal() else []
-    )
-    inputs = capture.pose_files + listed
-    write_json(
-        run.job_path, Job(data, given, content, inputs, _fingerprint(inputs, plan.photo_folder, plan.photos))
-    )
-    return run
-
-
-def settings_for_plan(saved: Run, settings: Settings) -> Settings:
-    """The plan's own settings, with those that leave its blocks alone taken from the command."""
-    given = settings.given()
-    planned = {**saved.job.settings, "downscale": saved.plan.downscale, "blocks": len(saved.plan.blocks)}
-    if changed := [
-        flag(name) for name in FIXED_BY_A_PLAN if given.get(name, planned.get(name)) != planned.get(name)
-    ]:
-        raise UserError(
-            f"The plan in {saved.folder} fixes {', '.join(changed)}. Leave that out, or plan again."
-        )
-    return Settings(**{**saved.job.settings, "recipe": None, **given})
-
-
-def adopt_plan(folder: Path, saved: Run, settings: Settings) -> Run:
-    _check_splats(saved.plan, settings)
-    job = replace(saved.job, settings=settings.given(), recipe=_recipe_content(settings, saved))
-    if job.recipe["planning"] != saved.job.recipe["planning"]:
-        raise UserError(f"{saved.folder} was planned with another recipe. Give --recipe to `ugs plan` too.")
-    if _data_changed(saved):
-        raise UserError(
-            f"{saved.job.data} has changed or moved since {saved.folder} was planned. Plan again."
-        )
-    folder.mkdir(parents=True, exist_ok=True)
-    for path in (saved.plan_path, saved.points_path, saved.map_path):
-        shutil.copy(path, folder)
-    run = Run(folder)
     write_json(run.job_path, job)
-    return run
 
 
-def differences(run: Run, data: Path, settings: Settings, saved: Run | None) -> list[str]:
-    """Why this command cannot carry on the run. Empty if it can."""
-    given, stored = settings.given(), run.job.settings
-    names = sorted((given.keys() | stored.keys()) - set(FREE_TO_CHANGE))
-    found = [
-        f"{flag(name)} was {stored.get(name, 'not given')}"
-        for name in names
-        if given.get(name) != stored.get(name)
-    ]
-    if _recipe_content(settings, saved) != run.job.recipe:
-        found.append("the recipe was another")
-    if data.resolve() != run.job.data.resolve():
-        found.append(f"--data was {run.job.data}")
-    elif _data_changed(run):
-        found.append("the photos, poses or hold-out have changed")
-    return found
+def report_priors(recipe: Recipe, settings: Settings, plan: Plan) -> None:
+    """Check the priors, and say where they come from."""
+    if not (recipe.learning.supervision or (recipe.coarse and recipe.coarse.learning.supervision)):
+        if settings.priors:
+            raise UserError(
+                "This recipe uses no priors. Leave out --priors, or train one such as urban-gs-surface."
+            )
+    elif settings.priors:
+        training = [photo for photo in plan.photos if not photo.held_out]
+        log.info(f"Priors: {check_priors(Path(settings.priors), plan.photo_folder, training)}.")
+    else:
+        log.info(
+            "Priors: depth interpolated from the SfM points. `ugs priors` and --priors give better ones."
+        )
 
 
-def newest_unfinished(runs: Path, data: Path, settings: Settings, saved: Run | None) -> Run | None:
-    for job_path in sorted(runs.glob("*/job.json"), key=lambda path: path.stat().st_mtime, reverse=True):
-        run = Run(job_path.parent)
-        if not run.metrics_path.is_file() and not differences(run, data, settings, saved):
-            return run
-    return None
+def check_splats(plan: Plan, settings: Settings) -> None:
+    if settings.max_splats and any(settings.max_splats * block.share < 4 for block in plan.blocks):
+        raise UserError(f"--max-splats {settings.max_splats} leaves a block under 4 splats. Raise it.")
 
 
 def describe(run: Run) -> str:
@@ -133,22 +137,3 @@ def describe(run: Run) -> str:
         f"{len(plan.photos)} photos ({len(plan.held_out)} held out) at {camera.width}x{camera.height}, "
         f"{plan.point_count:,} points, {blocks}."
     )
-
-
-def _recipe_content(settings: Settings, saved: Run | None) -> dict:
-    return (
-        saved.job.recipe if saved and not settings.recipe else read_recipe(settings.recipe or DEFAULT_RECIPE)
-    )
-
-
-def _check_splats(plan: Plan, settings: Settings) -> None:
-    if settings.max_splats and any(settings.max_splats * block.share < 4 for block in plan.blocks):
-        raise UserError(f"--max-splats {settings.max_splats} leaves a block under 4 splats. Raise it.")
-
-
-def _fingerprint(inputs: list[Path], photo_folder: Path, photos: list[Photo]) -> str:
-    return fingerprint([*inputs, *(photo_folder / photo.name for photo in photos)])
-
-
-def _data_changed(run: Run) -> bool:
-    return _fingerprint(run.job.inputs, run.plan.photo_folder, run.plan.photos) != run.job.fingerprint

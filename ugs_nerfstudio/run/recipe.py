@@ -6,7 +6,7 @@ import typing
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 import yaml
@@ -14,15 +14,35 @@ import yaml
 from ugs_nerfstudio.errors import UserError
 from ugs_nerfstudio.files import check_version
 from ugs_nerfstudio.plan.planner import Planning
+from ugs_nerfstudio.quantities import Positive, PositiveCount
 from ugs_nerfstudio.train.learner import Learning
 
 DEFAULT_RECIPE = "urban-gs"
 
 
 @dataclass(frozen=True)
+class Coarse:
+    """A model of the whole site that is trained first. The plan is made from it, and blocks start from it."""
+
+    step_share: Positive
+    """Of the steps that one block of the whole site would take."""
+    learning: Learning
+
+
+@dataclass(frozen=True)
+class Defaults:
+    """Stand in for flags that are not given."""
+
+    downscale: PositiveCount | None = None
+    blocks: PositiveCount | None = None
+
+
+@dataclass(frozen=True)
 class Recipe:
     planning: Planning
     learning: Learning
+    coarse: Coarse | None = None
+    defaults: Defaults = Defaults()
 
 
 def shipped_recipes() -> dict[str, Path]:
@@ -32,43 +52,84 @@ def shipped_recipes() -> dict[str, Path]:
 
 def read_recipe(name: str) -> dict[str, Any]:
     """The checked content of a shipped recipe or a file. A run stores it, out of reach of later edits."""
+    content = _read(name, Path(), ())
+    build_recipe(content)
+    return content
+
+
+def _read(name: str, folder: Path, children: tuple[Path, ...]) -> dict[str, Any]:
     shipped = shipped_recipes()
-    path = shipped.get(name, Path(name))
+    path = shipped.get(name, folder / name)
     if not path.is_file():
         raise UserError(
             f"The recipe {name} is not a file. Give a YAML file, or one of: {', '.join(shipped)}."
         )
+    if path.resolve() in children:
+        raise UserError(f"{path} is its own base. Name another recipe as its base.")
     try:
         content = yaml.safe_load(path.read_bytes())
     except yaml.YAMLError as error:
         raise UserError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
     if not isinstance(content, dict) or "version" not in content:
-        raise UserError(f"{path} is not a recipe. Start from a copy of {shipped[DEFAULT_RECIPE]}.")
+        raise UserError(
+            f"{path} is not a recipe. Start it with the lines `version: 1` and `base: {DEFAULT_RECIPE}`."
+        )
     check_version(content.pop("version"), path)
-    build_recipe(content)
-    return content
+    base = content.pop("base", None)
+    return overlaid(_read(str(base), path.parent, (*children, path.resolve())), content) if base else content
+
+
+def overlaid(base: Any, changes: Any) -> Any:
+    """Mappings are merged key by key, unless the change names another unit."""
+    if not (isinstance(base, dict) and isinstance(changes, dict)) or changes.get(
+        "unit", base.get("unit")
+    ) != base.get("unit"):
+        return changes
+    return base | {key: overlaid(base.get(key), value) for key, value in changes.items()}
 
 
 def build_recipe(content: dict[str, Any]) -> Recipe:
+    if isinstance(coarse := content.get("coarse"), dict):  # its learning lists only what differs
+        content = content | {"coarse": overlaid({"learning": content.get("learning")}, coarse)}
     return _build(Recipe, content, "recipe")
 
 
 def _build(kind: Any, content: Any, place: str) -> Any:
-    if not dataclasses.is_dataclass(kind) and not inspect.isabstract(kind):
-        try:
-            return msgspec.convert(content, kind, strict=False)  # YAML reads 1e-4 as text
-        except msgspec.ValidationError as error:
-            raise UserError(f"{place} cannot be {content!r}. {error}.") from None
+    inner = next(iter(typing.get_args(kind)), None)
+    if _is_unit(inner) and typing.get_origin(kind) is tuple:
+        if not isinstance(content, list):
+            raise UserError(f"{place} must be a list of units, not {content!r}.")
+        return tuple(_build(inner, one, f"{place}[{k}]") for k, one in enumerate(content))
+    if _is_unit(inner):  # the slot may be empty
+        return None if content is None else _build(inner, content, place)
+    if _is_unit(kind):
+        return _build_unit(kind, content, place)
+    try:
+        return msgspec.convert(content, kind, strict=False)  # YAML reads 1e-4 as text
+    except msgspec.ValidationError as error:
+        choices = (
+            f" Choose one of: {', '.join(typing.get_args(kind))}."
+            if typing.get_origin(kind) is Literal
+            else ""
+        )
+        raise UserError(f"{place} cannot be {content!r}. {error}.{choices}") from None
+
+
+def _is_unit(kind: Any) -> bool:
+    return dataclasses.is_dataclass(kind) or inspect.isabstract(kind)
+
+
+def _build_unit(kind: Any, content: Any, place: str) -> Any:
     if not isinstance(content, dict):
         raise UserError(f"{place} must be a mapping of keys to values, not {content!r}.")
     content = dict(content)
     unit: Any = _chosen_unit(kind, content.pop("unit", None), place) if inspect.isabstract(kind) else kind
     slots = typing.get_type_hints(unit, include_extras=True)
-    if wrong := [f"{key} is unknown" for key in content if key not in slots] + [
-        f"{key} is missing" for key in slots if key not in content
-    ]:
+    required = [field.name for field in dataclasses.fields(unit) if field.default is dataclasses.MISSING]
+    wrong = [f"{key} is unknown" for key in content if key not in slots]
+    if wrong := wrong + [f"{key} is missing" for key in required if key not in content]:
         raise UserError(f"In {place}, {' and '.join(wrong)}. Its keys are: {', '.join(slots)}.")
-    return unit(**{key: _build(slot, content[key], f"{place}.{key}") for key, slot in slots.items()})
+    return unit(**{key: _build(slots[key], value, f"{place}.{key}") for key, value in content.items()})
 
 
 def _chosen_unit(slot: type, name: object, place: str) -> type:

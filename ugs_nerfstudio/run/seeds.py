@@ -6,8 +6,9 @@ from scipy.spatial import KDTree
 
 from ugs_nerfstudio.plan.plan import Block
 from ugs_nerfstudio.run.folder import Run
-from ugs_nerfstudio.train.learner import Task
-from ugs_nerfstudio.train.population import Population
+from ugs_nerfstudio.splats.ply import PlyFile
+from ugs_nerfstudio.train.population import Notes, Population
+from ugs_nerfstudio.train.task import Task
 
 SEED_SHARE = 0.75
 """Seeds fill at most this much of a cap, which leaves room to grow where it matters."""
@@ -17,17 +18,56 @@ SKY_DISTANCE = 3
 
 
 def seed_block(run: Run, block: Block, task: Task, device: torch.device) -> Population:
-    points, plan, budget = run.points, run.plan, task.budget
-    seeding, context = run.recipe.learning.seeding, run.recipe.planning.context
-    relevant = block.trained.contains(points.positions) | (points.sightings[block.views].sum(axis=0) > 0)
-    far = SKY_DISTANCE * max(plan.bounds.size().max(), plan.viewing_distance)
-    seen = [points.positions[points.seen_in(view)] for view in block.views]
-    seeds = np.hstack([points.positions[relevant], points.colours[relevant]])
-    seeds, on_rim = run.recipe.learning.holes.filled(seeds, task.photos, seen, far)
-    positions = seeds[:, :3]
+    """From the coarse model if the recipe has one, else from the points."""
+    learning = run.recipe.learning
+    if run.recipe.coarse:
+        coarse = PlyFile(run.coarse_path).read()
+        coarse = coarse[
+            _may_matter(coarse.means.numpy(), coarse.log_scales.amax(dim=1).exp().numpy(), block, task)
+        ]
+        chosen, is_context, distances = _choose(run, block, task, coarse.means.numpy())
+        splats = coarse[chosen]
+    else:
+        seeds, on_rim = _seed_points(run, block, task)
+        chosen, is_context, distances = _choose(run, block, task, seeds[:, :3])
+        splats = learning.seeding.splats(seeds[chosen], distances, on_rim[chosen])
+    columns = learning.density.thinning.merit_columns if learning.density.thinning else 0
+    notes = Notes.fresh(
+        torch.from_numpy(is_context).to(device), torch.from_numpy(distances).to(device), columns
+    )
+    return Population(splats.to(device), notes)
 
-    own, is_context = context.roles(positions, block.owned, block.trained)
-    inside, rng = block.owned.contains(positions), np.random.default_rng(task.seed)
+
+def _seed_points(run: Run, block: Block, task: Task) -> tuple[np.ndarray, np.ndarray]:
+    """Rows of position and colour, and a mask of those on the rim."""
+    points, plan, holes = run.points, run.plan, run.recipe.learning.holes
+    relevant = block.trained.contains(points.positions) | (points.sightings[block.views].sum(axis=0) > 0)
+    seeds = np.hstack([points.positions[relevant], points.colours[relevant]])
+    if not holes:
+        return seeds, np.zeros(len(seeds), bool)
+    far = SKY_DISTANCE * max(plan.bounds.size().max(), plan.viewing_distance)
+    return holes.filled(seeds, task.photos, points.of_views(block.views), far)
+
+
+def _may_matter(means: np.ndarray, sizes: np.ndarray, block: Block, task: Task) -> np.ndarray:
+    """Splats in the block, or within three standard deviations of one of its pictures."""
+    kept = block.trained.contains(means)
+    for photo in task.photos.photos:
+        camera = photo.camera
+        pixels, depths = camera.project(means)
+        outside = (
+            np.abs(pixels - (camera.width / 2, camera.height / 2)) - (camera.width / 2, camera.height / 2)
+        ).max(1)
+        kept |= (depths > 0) & (outside * depths < 3 * sizes * camera.fx)
+    return kept
+
+
+def _choose(
+    run: Run, block: Block, task: Task, positions: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The rows that fit the budget, whether each is context, and its distance to the nearest camera."""
+    own, is_context = run.recipe.planning.context.roles(positions, block.owned, block.trained)
+    inside, budget, rng = block.owned.contains(positions), task.budget, task.random("seeds")
     core = rng.permutation(np.flatnonzero(inside))[
         : int(SEED_SHARE * min(budget.owned_splats, budget.splats))
     ]
@@ -35,9 +75,6 @@ def seed_block(run: Run, block: Block, task: Task, device: torch.device) -> Popu
     chosen = np.concatenate([core, around[: int(SEED_SHARE * budget.splats) - len(core)]])
     # In the order of a tree's leaves, the splats of one view lie close together in memory.
     chosen = chosen[KDTree(positions[chosen]).indices]
-    centres = np.array([photo.camera.centre for photo in task.photos.photos])
-    distances = KDTree(centres).query(positions[chosen], workers=-1)[0].clip(min=plan.near).astype(np.float32)
-    splats = seeding.splats(seeds[chosen], distances, on_rim[chosen]).to(device)
-    return Population(
-        splats, *(torch.from_numpy(values).to(device) for values in (is_context[chosen], distances))
-    )
+    cameras = KDTree([photo.camera.centre for photo in task.photos.photos])
+    distances = cameras.query(positions[chosen], workers=-1)[0].clip(min=task.near).astype(np.float32)
+    return chosen, is_context[chosen], distances

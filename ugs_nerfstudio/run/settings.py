@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import Any
 
 from ugs_nerfstudio.errors import UserError
@@ -25,7 +26,9 @@ class Settings:
     """Hold out every Nth photo by sorted name, or those named in a file; 0 trains on all.
     By default every 8th, and at most 24."""
     recipe: str | None = None
-    """A YAML recipe, or the name of a shipped one. By default urban-gs."""
+    """A YAML recipe, or the name of a shipped one. By default the method's own."""
+    priors: str | None = None
+    """A folder that `ugs priors` wrote, for geometry losses. By default they use the SfM points."""
 
     def given(self) -> dict[str, Any]:
         """The settings that the user chose, checked."""
@@ -33,6 +36,7 @@ class Settings:
         for name, value in values.items():
             if isinstance(value, int | float) and not 0 < value < math.inf:
                 raise UserError(f"{flag(name)} is {value}. Give a number above 0, or leave the flag out.")
+        values["priors"] = self.priors and str(Path(self.priors).absolute())
         return {name: value for name, value in values.items() if value is not None}
 
 

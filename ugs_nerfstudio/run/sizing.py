@@ -10,7 +10,8 @@ from ugs_nerfstudio.errors import UserError
 from ugs_nerfstudio.plan.plan import Block, Plan
 from ugs_nerfstudio.run.settings import Settings
 from ugs_nerfstudio.splats.splats import COLUMNS_PER_DEGREE
-from ugs_nerfstudio.train.learner import Budget, Learning
+from ugs_nerfstudio.train.learner import Learning
+from ugs_nerfstudio.train.task import Budget
 
 GB = 1e9
 LONGEST_SIDE = {"cpu": 1280, "cuda": 1600}

@@ -3,11 +3,15 @@
 import time
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from pathlib import Path
 
+import numpy as np
 import torch
 
 from ugs_nerfstudio.capture.pixels import PhotoStore
 from ugs_nerfstudio.files import write_json
+from ugs_nerfstudio.plan.plan import Block
+from ugs_nerfstudio.priors.store import PriorStore
 from ugs_nerfstudio.run.folder import Run
 from ugs_nerfstudio.run.progress import ProgressBar
 from ugs_nerfstudio.run.seeds import seed_block
@@ -15,7 +19,9 @@ from ugs_nerfstudio.run.settings import Settings
 from ugs_nerfstudio.run.sizing import Memory, block_budget
 from ugs_nerfstudio.scene.merge import owned_part
 from ugs_nerfstudio.splats.ply import write_ply
-from ugs_nerfstudio.train.learner import Budget, Learner, Task
+from ugs_nerfstudio.train.learner import Learner
+from ugs_nerfstudio.train.scope import Scope
+from ugs_nerfstudio.train.task import Budget, Task
 
 
 @dataclass(frozen=True)
@@ -64,7 +70,21 @@ def start_block(
 ) -> Learner:
     plan, block = run.plan, run.plan.blocks[number]
     photos = PhotoStore(plan.photo_folder, [plan.photos[view] for view in block.views], photo_bytes)
+    learning = run.recipe.learning
+    centres = np.array([photo.camera.centre for photo in photos.photos])
     task = Task(
-        photos, block.owned, budget, plan.near, run.recipe.planning.context.colour_only, (seed, number)
+        photos=photos,
+        priors=_priors(run, block, photos) if learning.supervision else None,
+        owned=block.owned,
+        scope=Scope.of(centres, learning.scene_length, at_least=plan.viewing_distance / 10),
+        budget=budget,
+        near=plan.near,
+        context_colour_only=run.recipe.planning.context.colour_only,
+        seed=(seed, number),
     )
-    return Learner(run.recipe.learning, task, seed_block(run, block, task, device))
+    return Learner(learning, task, seed_block(run, block, task, device))
+
+
+def _priors(run: Run, block: Block, photos: PhotoStore) -> PriorStore:
+    folder = run.job.settings.get("priors")
+    return PriorStore(photos.photos, run.points.of_views(block.views), Path(folder) if folder else None)

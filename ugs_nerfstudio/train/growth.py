@@ -3,11 +3,12 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 
 from ugs_nerfstudio.geometry.camera import Camera
-from ugs_nerfstudio.quantities import NonNegative
-from ugs_nerfstudio.render.interface import SplatGradients
+from ugs_nerfstudio.quantities import NonNegative, Positive
+from ugs_nerfstudio.train.scope import Sight
 
 
 @dataclass(frozen=True)
@@ -15,8 +16,10 @@ class Growth(ABC):
     threshold: NonNegative
     """A splat is divided when the weighted mean of its evidence is above this."""
 
+    needs_pixel_counts = False
+
     @abstractmethod
-    def evidence(self, gradients: SplatGradients, camera: Camera) -> tuple[Tensor, Tensor]:
+    def evidence(self, sight: Sight) -> tuple[Tensor, Tensor]:
         """From one view: each splat's weighted evidence, and the weight."""
 
 
@@ -27,6 +30,53 @@ class AbsoluteGradientGrowth(Growth):
     The gradient is that of the loss summed over pixels, so one threshold serves every photo size.
     """
 
-    def evidence(self, gradients: SplatGradients, camera: Camera) -> tuple[Tensor, Tensor]:
+    def evidence(self, sight: Sight) -> tuple[Tensor, Tensor]:
+        gradients, camera = sight.gradients, sight.camera
         pull = gradients.absolute_screen[:, 0].hypot(gradients.absolute_screen[:, 1])
         return pull * (camera.width * camera.height), gradients.blend_weights.sign()
+
+
+@dataclass(frozen=True)
+class MeanGradientGrowth(Growth):
+    """The rule of 3DGS and splatfacto: the mean gradient over the views that hold the splat."""
+
+    absolute: bool
+
+    def evidence(self, sight: Sight) -> tuple[Tensor, Tensor]:
+        pull = _pull(
+            sight.gradients.absolute_screen if self.absolute else sight.gradients.screen, sight.camera
+        )
+        return pull, torch.ones_like(pull)
+
+
+@dataclass(frozen=True)
+class DistanceWeightedGrowth(Growth):
+    """Far splats count their absolute gradient, and more the further they are. Paper A, equations 7 to 9."""
+
+    def evidence(self, sight: Sight) -> tuple[Tensor, Tensor]:
+        gradients, means = sight.gradients, sight.splats.means[sight.gradients.ids]
+        radii = (means - means.new_tensor(sight.scope.centre)).norm(dim=1) / sight.scope.length
+        far_pull = (radii - 1) * _pull(gradients.absolute_screen, sight.camera)
+        return torch.where(radii < 2, _pull(gradients.screen, sight.camera), far_pull), torch.ones_like(radii)
+
+
+@dataclass(frozen=True)
+class PixelWeightedGrowth(Growth):
+    """Views count by the pixels that the splat covers, and less from near. Paper B, equations 10 and 12."""
+
+    near_share: Positive
+
+    needs_pixel_counts = True
+
+    def evidence(self, sight: Sight) -> tuple[Tensor, Tensor]:
+        gradients = sight.gradients
+        assert gradients.pixel_counts is not None
+        damping = (gradients.depths / (self.near_share * sight.scope.length)).square().clamp(max=1)
+        return gradients.pixel_counts * damping * _pull(
+            gradients.screen, sight.camera
+        ), gradients.pixel_counts
+
+
+def _pull(screen: Tensor, camera: Camera) -> Tensor:
+    """The gradient's length in coordinates that run from -1 to 1 across the picture."""
+    return (screen[:, 0] * (camera.width / 2)).hypot(screen[:, 1] * (camera.height / 2))

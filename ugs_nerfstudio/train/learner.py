@@ -2,66 +2,44 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import torch
-from torch import Tensor
 
-from ugs_nerfstudio.capture.pixels import PhotoStore
-from ugs_nerfstudio.geometry.region import Region
+from ugs_nerfstudio.geometry.camera import Camera
 from ugs_nerfstudio.render.backends import render
-from ugs_nerfstudio.render.interface import Request
+from ugs_nerfstudio.render.interface import Request, SplatGradients
 from ugs_nerfstudio.splats.splats import HARMONICS, Splats
-from ugs_nerfstudio.train.adam import adam_step
-from ugs_nerfstudio.train.division import Division
-from ugs_nerfstudio.train.growth import Growth
+from ugs_nerfstudio.train.adam import Adam
+from ugs_nerfstudio.train.geometry_losses import Flattening, Supervision
 from ugs_nerfstudio.train.holes import HoleFilling
 from ugs_nerfstudio.train.limits import ShapeLimits
 from ugs_nerfstudio.train.photometric import Background, PhotometricLoss
 from ugs_nerfstudio.train.population import Population
-from ugs_nerfstudio.train.pruning import Pruning
-from ugs_nerfstudio.train.resolution import Resolution
-from ugs_nerfstudio.train.schedules import Effort, Rates, RisingDegree, Rounds
+from ugs_nerfstudio.train.refiner import Density, Refiner
+from ugs_nerfstudio.train.resolution import Resolution, shrunk
+from ugs_nerfstudio.train.schedules import Effort, Rates, RisingDegree
+from ugs_nerfstudio.train.scope import LengthRule, Sight
 from ugs_nerfstudio.train.seeding import Seeding
+from ugs_nerfstudio.train.task import Task
 
 
 @dataclass(frozen=True)
 class Learning:
     """The units of a recipe that train a block."""
 
-    holes: HoleFilling
-    seeding: Seeding
     effort: Effort
+    scene_length: LengthRule
+    seeding: Seeding
     loss: PhotometricLoss
     background: Background
+    optimiser: Adam
     rates: Rates
-    limits: ShapeLimits
     harmonics: RisingDegree
-    resolution: Resolution
-    rounds: Rounds
-    growth: Growth
-    division: Division
-    pruning: Pruning
-
-
-@dataclass(frozen=True)
-class Budget:
-    steps: int
-    owned_splats: int
-    """The most that may lie in the block's own region."""
-    splats: int
-    """The most in all, with the overlap and the context."""
-
-
-@dataclass(frozen=True)
-class Task:
-    """One block to train."""
-
-    photos: PhotoStore
-    owned: Region
-    budget: Budget
-    near: float
-    context_colour_only: bool
-    seed: tuple[int, ...]
+    density: Density
+    holes: HoleFilling | None = None
+    resolution: Resolution | None = None
+    limits: ShapeLimits | None = None
+    supervision: Supervision | None = None
+    flattening: Flattening | None = None
 
 
 class Learner:
@@ -69,63 +47,63 @@ class Learner:
         self.units, self.task, self.population = units, task, population
         self.steps_done = 0
         self.loss = torch.tensor(torch.nan)
-        self._rounds = units.rounds.steps(task.budget.steps, len(task.photos.photos))
+        self._horizon = units.effort.horizon or task.budget.steps
+        self._scales = units.resolution.scales(task.photos) if units.resolution else lambda _: 1.0
+        self._decay_start = units.rates.decay_start(self._scales)
+        self.refiner = Refiner(units.density, task, population, self._horizon)
 
     @property
     def finished(self) -> bool:
         return self.steps_done >= self.task.budget.steps
 
     def step(self) -> None:
-        units, population = self.units, self.population
-        progress = self.steps_done / self.task.budget.steps
+        units, task, population = self.units, self.task, self.population
+        progress = min(self.steps_done / self._horizon, 1)
         if (degree := units.harmonics.degree(progress)) > population.splats.degree:
             population.raise_degree(degree)
-        splats, view = population.splats, self._view()
-        full = self.task.photos.photos[view].camera
-        camera = units.resolution.camera(full, progress)
-        photo = self.task.photos.resized(view, camera.width, camera.height).to(splats.rows.device)
+        passes, place = divmod(self.steps_done, task.views)
+        view, scale = int(task.random("order", passes).permutation(task.views)[place]), self._scales(progress)
+        full, splats = task.photos.photos[view].camera, population.splats
+        camera = shrunk(full, scale)
 
-        background = units.background.colour(np.random.default_rng([*self.task.seed, 1, self.steps_done]))
-        rendering = render(splats, camera, Request(self.task.near, background, gradients=True))
-        self.loss, image_gradients = units.loss.evaluate(rendering, photo)
-        gradients = rendering.backward(image_gradients)
-        if self.task.context_colour_only:
-            gradients.rows[:, :HARMONICS] *= ~population.is_context[gradients.ids, None]
-        rates = units.rates.of_columns(progress, splats.degree).to(splats.rows.device)
-        adam_step(splats.rows, population.moments, gradients, rates, gradients.depths / full.fx)
+        gradients = self._gradients(view, camera, progress)
+        sight = Sight(splats, camera, gradients, task.scope)
+        if units.flattening:
+            units.flattening.add_gradients(sight)
+        if task.context_colour_only:
+            gradients.rows[:, :HARMONICS] *= ~population.notes.is_context[gradients.ids, None]
+        rates = units.rates.of_columns(progress, self._decay_start, splats.degree).to(splats.rows.device)
+        reach = units.rates.reach(gradients.depths, full, task.scope)
+        units.optimiser.step(splats.rows, population.moments, gradients, rates, reach)
 
         self.steps_done += 1
-        if self.steps_done % units.limits.every == 0 or self.finished:
-            units.limits.apply(splats, population.distances)
-        if self._rounds and self.steps_done <= self._rounds[-1]:
-            population.observe(gradients.ids, *units.growth.evidence(gradients, camera))
-            if self.steps_done in self._rounds:
-                self._refine()
+        if units.limits and (self.steps_done % units.limits.every == 0 or self.finished):
+            units.limits.apply(splats, population.notes.distances)
+        self.refiner.after_step(self.steps_done, sight, scale)
 
     def result(self) -> Splats:
         """What the block has learnt, without its context."""
-        return self.population.splats[~self.population.is_context]
+        return self.population.splats[~self.population.notes.is_context]
 
-    def _view(self) -> int:
-        """Every view once in each pass. The order follows from the step alone, so it needs no saving."""
-        views = len(self.task.photos.photos)
-        passes, place = divmod(self.steps_done, views)
-        return int(np.random.default_rng([*self.task.seed, 0, passes]).permutation(views)[place])
-
-    def _refine(self) -> None:
-        population, budget = self.population, self.task.budget
-        removed = self.units.pruning.removed(population.splats)
-        owned = self.task.owned.contains(population.splats.means) & ~removed & ~population.is_context
-        scores = population.mean_evidence()
-        divided = (scores > self.units.growth.threshold) & ~removed & ~population.is_context
-        divided = (divided & ~owned) | _best(scores, divided & owned, budget.owned_splats - int(owned.sum()))
-        divided = _best(scores, divided, budget.splats - int((~removed).sum()))
-        population.refine(removed, divided, self.units.division.children)
-
-
-def _best(scores: Tensor, candidates: Tensor, room: int) -> Tensor:
-    """The mask of candidates, cut down to the highest scores that there is room for."""
-    if candidates.sum() <= room:
-        return candidates
-    chosen = scores.masked_fill(~candidates, -torch.inf).topk(max(room, 0)).indices
-    return torch.zeros_like(candidates).index_fill_(0, chosen, True)
+    def _gradients(self, view: int, camera: Camera, progress: float) -> SplatGradients:
+        units, task, splats = self.units, self.task, self.population.splats
+        supervision = (
+            units.supervision
+            if units.supervision and self.steps_done % units.supervision.every == 0
+            else None
+        )
+        request = Request(
+            task.near,
+            units.background.colour(task.random("background", self.steps_done)),
+            depth=bool(supervision),
+            surface=bool(supervision and supervision.needs_surface),
+            gradients=True,
+            pixel_counts=units.density.needs_pixel_counts,
+        )
+        rendering = render(splats, camera, request)
+        photo = task.photos.resized(view, camera.width, camera.height).to(splats.rows.device)
+        self.loss, gradients = units.loss.evaluate(rendering, photo)
+        if supervision and task.priors:
+            prior = task.priors.resized(view, camera.width, camera.height).to(splats.rows.device)
+            gradients = supervision.add_gradients(gradients, rendering, camera, prior, progress)
+        return rendering.backward(gradients)

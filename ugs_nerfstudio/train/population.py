@@ -1,6 +1,6 @@
 """The splats in training. Every edit of rows goes through here, so that nothing falls out of step."""
 
-from collections.abc import Callable
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -9,53 +9,67 @@ from ugs_nerfstudio.splats.splats import Splats
 from ugs_nerfstudio.train.adam import Moments
 
 
+@dataclass(frozen=True)
+class Notes:
+    """What is known about each splat. Its children inherit it."""
+
+    is_context: Tensor
+    distances: Tensor
+    """From its seed to the nearest camera."""
+    evidence: Tensor
+    """For growth: a weighted sum over the views since the last round."""
+    evidence_weights: Tensor
+    screen_sizes: Tensor
+    """The largest since the last round."""
+    merits: Tensor
+    """[N, columns], for thinning."""
+
+    @classmethod
+    def fresh(cls, is_context: Tensor, distances: Tensor, merit_columns: int = 0) -> "Notes":
+        evidence, weights, sizes = distances.new_zeros(3, len(distances))
+        return cls(
+            is_context,
+            distances,
+            evidence,
+            weights,
+            sizes,
+            distances.new_zeros(len(distances), merit_columns),
+        )
+
+    def mean_evidence(self) -> Tensor:
+        return self.evidence / self.evidence_weights.clamp(min=torch.finfo(torch.float32).tiny)
+
+    def forget_round(self) -> None:
+        for tally in (self.evidence, self.evidence_weights, self.screen_sizes):
+            tally.zero_()
+
+
 class Population:
-    def __init__(self, splats: Splats, is_context: Tensor, distances: Tensor) -> None:
-        self.splats = splats
-        self.moments = Moments.fresh(splats.rows)
-        self.is_context = is_context
-        self.distances = distances
-        """From each splat's seed to the nearest camera."""
-        self.evidence = splats.rows.new_zeros(2, len(splats))
-        """For each splat, a sum over the views since the last round, and the sum of their weights."""
+    def __init__(self, splats: Splats, notes: Notes) -> None:
+        self.splats, self.moments, self.notes = splats, Moments.fresh(splats.rows), notes
 
     def __len__(self) -> int:
         return len(self.splats)
 
-    def observe(self, ids: Tensor, values: Tensor, weights: Tensor) -> None:
-        self.evidence[0].index_add_(0, ids, values)
-        self.evidence[1].index_add_(0, ids, weights)
+    def remove(self, removed: Tensor) -> None:
+        self._gather(torch.nonzero(~removed)[:, 0])
 
-    def mean_evidence(self) -> Tensor:
-        return self.evidence[0] / self.evidence[1].clamp(min=torch.finfo(torch.float32).tiny)
-
-    def refine(
-        self, removed: Tensor, divided: Tensor, divide: Callable[[Splats], tuple[Splats, Splats]]
-    ) -> None:
+    def refine(self, removed: Tensor, divided: Tensor, children: tuple[Splats, Splats]) -> None:
         """Drop some splats and turn others into two each, by masks that do not overlap.
 
         Children take their parent's place in the order, which keeps neighbours close in memory.
         """
         copies = 1 - removed.long() + divided.long()
-        origins = torch.repeat_interleave(copies)
         first_children = (copies.cumsum(0) - 2)[divided]
-        children = divide(self.splats[divided])
-
-        rows, first, second, decays, self.is_context, self.distances = (
-            values.index_select(0, origins)
-            for values in (
-                self.splats.rows,
-                self.moments.first,
-                self.moments.second,
-                self.moments.decays,
-                self.is_context,
-                self.distances,
-            )
-        )
+        self._gather(torch.repeat_interleave(copies))
+        moments = self.moments
         for places, child in zip((first_children, first_children + 1), children, strict=True):
-            rows[places], first[places], second[places], decays[places] = child.rows, 0, 0, 1
-        self.splats, self.moments = Splats(rows), Moments(first, second, decays)
-        self.evidence = rows.new_zeros(2, len(rows))
+            self.splats.rows[places] = child.rows
+            moments.first[places], moments.second[places], moments.decays[places] = 0, 0, 1
+
+    def forget_opacity_moments(self) -> None:
+        for moment in (self.moments.first, self.moments.second):
+            Splats(moment).opacity_logits.zero_()
 
     def raise_degree(self, degree: int) -> None:
         self.splats = self.splats.with_degree(degree)
@@ -63,3 +77,8 @@ class Population:
             Splats(rows).with_degree(degree).rows for rows in (self.moments.first, self.moments.second)
         )
         self.moments = Moments(first, second, self.moments.decays)
+
+    def _gather(self, origins: Tensor) -> None:
+        self.splats = Splats(self.splats.rows.index_select(0, origins))
+        self.moments = Moments(*(values.index_select(0, origins) for values in vars(self.moments).values()))
+        self.notes = Notes(*(values.index_select(0, origins) for values in vars(self.notes).values()))

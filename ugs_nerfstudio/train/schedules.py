@@ -1,16 +1,19 @@
 """What happens when. Times are shares of a block's steps, or passes over its views."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Literal
 
 import torch
 from msgspec import Meta
 from torch import Tensor
 
+from ugs_nerfstudio.geometry.camera import Camera
 from ugs_nerfstudio.geometry.harmonics import MAX_DEGREE
 from ugs_nerfstudio.quantities import Count, NonNegative, Positive, PositiveCount, Share
 from ugs_nerfstudio.splats.splats import COLUMNS_PER_DEGREE, Splats
+from ugs_nerfstudio.train.scope import Scope
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,8 @@ class Effort:
     min_steps: PositiveCount
     splats_per_pixel: Positive
     """Of the pixels that would show each part of the site once."""
+    horizon: PositiveCount | None = None
+    """Time the schedules as in a run of this many steps, however long this one is."""
 
     def steps(self, views: int) -> int:
         return max(self.min_steps, round(self.passes * views))
@@ -65,7 +70,8 @@ class Rates:
     """Adam's learning rates."""
 
     position: NonNegative
-    """In pixels of the view being trained, so it suits any site, flight height and unit of length."""
+    position_unit: Literal["pixel", "scene"]
+    """A pixel of the view being trained suits any site and flight height. The other is the scene's length."""
     position_decay: Share
     """What is left of that rate at the last step."""
     log_scale: NonNegative
@@ -75,13 +81,22 @@ class Rates:
     harmonics: NonNegative
     decay: Share
     """What is left of the other rates at the last step."""
+    hold_position_until: Share = 0
+    """The position rate starts to fall only once the photos are above this share of their full width."""
 
-    def of_columns(self, progress: float, degree: int) -> Tensor:
+    def decay_start(self, scales: Callable[[float], float]) -> float:
+        return next((k / 1000 for k in range(1000) if scales(k / 1000) > self.hold_position_until), 1.0)
+
+    def reach(self, depths: Tensor, camera: Camera, scope: Scope) -> Tensor:
+        """The length of the position's unit, for splats at these depths."""
+        return depths / camera.fx if self.position_unit == "pixel" else torch.full_like(depths, scope.length)
+
+    def of_columns(self, progress: float, decay_start: float, degree: int) -> Tensor:
         rates = Splats(torch.zeros(1, COLUMNS_PER_DEGREE * (degree + 1)))
         rates.log_scales.fill_(self.log_scale)
         rates.quaternions.fill_(self.rotation)
         rates.opacity_logits.fill_(self.opacity_logit)
         rates.sh.fill_(self.harmonics)[:, 0] = self.colour
         rates.rows.mul_(self.decay**progress)
-        rates.means.fill_(self.position * self.position_decay**progress)
+        rates.means.fill_(self.position * self.position_decay ** max(progress - decay_start, 0))
         return rates.rows[0]

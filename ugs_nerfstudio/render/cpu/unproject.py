@@ -50,13 +50,14 @@ STATISTICS = 8
 
 
 @inline
-def _screen_axes_gradient(shape: Shape, sums: Stack) -> tuple[Triple, Triple]:
+def _screen_axes_gradient(out: Stack, shape: Shape, sums: Stack) -> tuple[Triple, Triple]:
+    """Also sets the gradient in the log scales. Working in u and v keeps it accurate for needles."""
     g_uu, g_uv, g_vv = scaled(triple(sums, G_UU), spread(1 / FALLOFF**2))
-    # Twice the gradient in the covariance matrix.
-    xx = shape.ux * shape.ux * g_uu
-    xy = shape.ux * (shape.uy * g_uu + shape.vy * g_uv)
-    yy = shape.uy * (shape.uy * g_uu + 2 * shape.vy * g_uv) + shape.vy * shape.vy * g_vv
-    return mixed(shape.x_axes, xx, shape.y_axes, xy), mixed(shape.x_axes, xy, shape.y_axes, yy)
+    u, v = mixed(shape.x_axes, shape.ux, shape.y_axes, shape.uy), scaled(shape.y_axes, shape.vy)
+    d_u, d_v = mixed(u, g_uu, v, g_uv), mixed(u, g_uv, v, g_vv)
+    for k in range(3):
+        out[LOG_SCALE + k] = d_u[k] * u[k] + d_v[k] * v[k]
+    return scaled(d_u, shape.ux), mixed(d_u, shape.uy, d_v, shape.vy)
 
 
 @inline
@@ -119,9 +120,7 @@ def _differentiate(out: Stack, columns: Stack, sums: Stack, view: View, count: i
     d_x = shape.ux * sums[G_U] / FALLOFF
     d_y = (shape.uy * sums[G_U] + shape.vy * sums[G_V]) / FALLOFF
 
-    d_x_axes, d_y_axes = _screen_axes_gradient(shape, sums)
-    for k in range(3):
-        out[LOG_SCALE + k] = d_x_axes[k] * shape.x_axes[k] + d_y_axes[k] * shape.y_axes[k]
+    d_x_axes, d_y_axes = _screen_axes_gradient(out, shape, sums)
     d_x_jacobian, d_y_jacobian = _combined(axes, d_x_axes), _combined(axes, d_y_axes)
     x_torque, y_torque = cross(d_x_jacobian, placement.x_jacobian), cross(d_y_jacobian, placement.y_jacobian)
     _set_quaternion_gradient(out, columns, mixed(x_torque, spread(1), y_torque, spread(1)))
