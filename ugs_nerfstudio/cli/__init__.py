@@ -3,9 +3,11 @@
 import tyro
 
 from ugs_nerfstudio.cli.demo import demo
+from ugs_nerfstudio.cli.evaluate import evaluate
 from ugs_nerfstudio.cli.export import export
 from ugs_nerfstudio.cli.merge import merge
 from ugs_nerfstudio.cli.plan import plan
+from ugs_nerfstudio.cli.priors import priors
 from ugs_nerfstudio.errors import short_errors
 from ugs_nerfstudio.run.progress import log_to_terminal
 
@@ -14,6 +16,6 @@ def main() -> None:
     log_to_terminal()
     with short_errors():
         tyro.extras.subcommand_cli_from_dict(
-            {command.__name__: command for command in (demo, plan, merge, export)},
+            {command.__name__: command for command in (demo, priors, plan, merge, export, evaluate)},
             description="Plan, merge and export splat scenes. `ns-train urban-gs` trains them.",
         )

@@ -9,9 +9,9 @@ from torch import Tensor
 from ugs_nerfstudio.capture.pixels import load_photo
 from ugs_nerfstudio.plan.plan import Plan
 from ugs_nerfstudio.render.backends import render
+from ugs_nerfstudio.render.comparison import l1_and_ssim
 from ugs_nerfstudio.render.interface import Request
 from ugs_nerfstudio.splats.splats import Splats
-from ugs_nerfstudio.train.photometric import l1_and_ssim
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ def score(colour: Tensor, photo: Tensor) -> Scores:
     """`colour` is float and `photo` is uint8, both [3, H, W]."""
     colour, target = colour.clamp(0, 1), photo / 255
     ssim = l1_and_ssim(colour, photo, 1.0)[1]
-    return Scores(_psnr(colour, target), _psnr(_colour_corrected(colour, target), target), float(ssim))
+    return Scores(psnr(colour, target), psnr(colour_corrected(colour, target), target), float(ssim))
 
 
 def score_held_out(plan: Plan, scene: Splats) -> dict[str, Scores]:
@@ -46,11 +46,11 @@ def mean_scores(views: dict[str, Scores]) -> Scores:
     return Scores(*map(fmean, zip(*map(astuple, views.values()), strict=True)))
 
 
-def _psnr(a: Tensor, b: Tensor) -> float:
+def psnr(a: Tensor, b: Tensor) -> float:
     return float(-10 * (a - b).square().mean().clamp(min=1e-10).log10())
 
 
-def _colour_corrected(colour: Tensor, target: Tensor) -> Tensor:
+def colour_corrected(colour: Tensor, target: Tensor) -> Tensor:
     """The least-squares fit, for each channel, of an offset and a gain that is even in the radius."""
     _, height, width = colour.shape
     y, x = (torch.arange(size, device=colour.device) + 0.5 - size / 2 for size in (height, width))

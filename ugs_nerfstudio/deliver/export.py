@@ -1,20 +1,26 @@
-"""Write a scene as a PLY in the frame that the user asks for."""
+"""Write a scene in the frame that the user asks for, with a record of that frame beside it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
-from ugs_nerfstudio.files import write_json
+from ugs_nerfstudio.deliver.mesh import Mesh, fuse_parts
+from ugs_nerfstudio.deliver.mesh_files import is_glb, read_mesh, write_mesh
+from ugs_nerfstudio.errors import UserError
+from ugs_nerfstudio.files import read_json, write_json
 from ugs_nerfstudio.geometry.frames import Similarity
 from ugs_nerfstudio.plan.plan import Plan
 from ugs_nerfstudio.splats.ply import PlyFile, write_ply
+from ugs_nerfstudio.splats.splats import Splats
 
 Frame = Literal["local", "source"]
 
 EXACT_TO_A_MILLIMETRE = 2.0**15
 """Below this, float32 rounds a number by under 0.001."""
+
+Z_UP_FROM_Y_UP = Similarity(np.array([[1.0, 0, 0], [0, 0, -1], [0, 1, 0]]))
 
 
 @dataclass(frozen=True)
@@ -30,23 +36,49 @@ class FrameRecord:
 
 
 def record_path(path: Path) -> Path:
-    return path.with_suffix(".json")
+    """A PLY and a GLB of one name have different axes, so they cannot share a record."""
+    return path.with_name(f"{path.name}.json") if is_glb(path) else path.with_suffix(".json")
 
 
 def write_local_record(path: Path, plan: Plan) -> FrameRecord:
-    record = FrameRecord("local", plan.source_from_local.matrix(), np.zeros(3))
-    write_json(record_path(path), record)
-    return record
+    return _write_record(path, plan, "local")
 
 
 def export_ply(scene: PlyFile, plan: Plan, frame: Frame, path: Path) -> FrameRecord:
-    if frame == "local":
-        write_ply(path, scene.parts(), scene.count, scene.degree)
-        return write_local_record(path, plan)
-    source_from_file = Similarity(translation=_offset(plan))
-    file_from_local = source_from_file.inverse() @ plan.source_from_local
-    write_ply(path, (part.moved(file_from_local) for part in scene.parts()), scene.count, scene.degree)
-    record = FrameRecord(frame, source_from_file.matrix(), source_from_file.translation)
+    file_from_local = _source_from_file(path, plan, frame).inverse() @ plan.source_from_local
+    parts = scene.parts() if frame == "local" else (part.moved(file_from_local) for part in scene.parts())
+    write_ply(path, parts, scene.count, scene.degree)
+    return _write_record(path, plan, frame)
+
+
+def export_mesh(scene: Splats, plan: Plan, frame: Frame, path: Path, voxel: float) -> tuple[FrameRecord, int]:
+    """Also gives the number of faces."""
+    file_from_local = _source_from_file(path, plan, frame).inverse() @ plan.source_from_local
+    parts = fuse_parts(plan, scene, voxel)
+    faces = write_mesh(path, (replace(part, vertices=file_from_local.apply(part.vertices)) for part in parts))
+    return _write_record(path, plan, frame), faces
+
+
+def read_exported_mesh(path: Path, plan: Plan) -> Mesh:
+    """Back in the local frame."""
+    mesh, record = read_mesh(path), record_path(path)
+    if not len(mesh.faces):
+        raise UserError(f"{path} has no faces. Give a file from `ugs export --format mesh`.")
+    matrix = read_json(record, FrameRecord).source_from_file if record.is_file() else None
+    if matrix is None or matrix.shape != (4, 4):
+        raise UserError(f"{record} is missing or damaged, and places the mesh. Export the mesh again.")
+    in_source = mesh.vertices @ matrix[:3, :3].T + matrix[:3, 3]
+    return replace(mesh, vertices=plan.source_from_local.inverse().apply(in_source))
+
+
+def _source_from_file(path: Path, plan: Plan, frame: Frame) -> Similarity:
+    source_from_frame = plan.source_from_local if frame == "local" else Similarity(translation=_offset(plan))
+    return source_from_frame @ Z_UP_FROM_Y_UP if is_glb(path) else source_from_frame
+
+
+def _write_record(path: Path, plan: Plan, frame: Frame) -> FrameRecord:
+    offset = np.zeros(3) if frame == "local" else _offset(plan)
+    record = FrameRecord(frame, _source_from_file(path, plan, frame).matrix(), offset)
     write_json(record_path(path), record)
     return record
 

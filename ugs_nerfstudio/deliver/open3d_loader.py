@@ -1,0 +1,18 @@
+"""Open3D is slow to import and needs system libraries, so only the commands that use it load it."""
+
+from typing import Any
+
+from ugs_nerfstudio.errors import UserError
+from ugs_nerfstudio.kernels.jit import thread_count
+
+
+def load_open3d() -> Any:
+    thread_count()  # starts Numba, which would otherwise find Open3D's old copy of TBB and warn
+    try:
+        import open3d
+    except (ImportError, OSError) as error:
+        raise UserError(
+            f"Meshes need Open3D, which does not load ({error}). On Debian or Ubuntu, run: "
+            "sudo apt-get install libegl1 libgl1 libgomp1 libusb-1.0-0"
+        ) from None
+    return open3d
