@@ -133,7 +133,7 @@ def test_a_run_is_not_carried_on_with_other_settings(capture, finished, tmp_path
     )
     assert result.returncode == 1
     assert "--blocks was 2" in result.stdout
-    assert run.is_finished
+    assert run.scene_path.read_bytes() == finished[0].scene_path.read_bytes()
 
 
 def test_the_dataparser_gives_other_methods_one_block(finished, tmp_path):

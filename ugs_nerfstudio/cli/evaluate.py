@@ -51,7 +51,7 @@ def evaluate(
     network = Lpips(lpips_weights, device) if plan.held_out and (lpips or lpips_weights) else None
     scorecard, path = (
         fill_scorecard(plan, scene.read().to(device), network, surface),
-        opened.folder / "evaluation.json",
+        opened.evaluation_path,
     )
     print(scorecard)
     write_json(path, scorecard)

@@ -49,6 +49,7 @@ class Run:
         self.checkpoint_folder = folder / "nerfstudio_models"
         self.overhead_path = folder / "overhead.jpg"
         self.sheet_path = folder / "held_out.jpg"
+        self.evaluation_path = folder / "evaluation.json"
         self.metrics_path = folder / "metrics.json"
 
     @classmethod
@@ -64,10 +65,6 @@ class Run:
     @property
     def is_planned(self) -> bool:
         return self.job_path.is_file()  # it is written last
-
-    @property
-    def is_finished(self) -> bool:
-        return self.metrics_path.is_file() and self.scene_path.is_file() and not self.untrained_blocks()
 
     @functools.cached_property
     def job(self) -> Job:
@@ -97,6 +94,7 @@ class Run:
             self.plan_path,
             self.scene_path,
             self.coarse_path,
+            self.evaluation_path,
             self.metrics_path,
             self.folder / "dataparser_transforms.json",
         )

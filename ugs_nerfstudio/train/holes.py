@@ -12,8 +12,6 @@ from ugs_nerfstudio.geometry.camera import Camera
 from ugs_nerfstudio.quantities import Count, NonNegative
 
 RIM_CELLS_ACROSS = 12
-RIM_SINK = 1.0
-"""In cells."""
 _CELL_HASH = np.array([1, 2**19 + 1, 2**38 + 1, 2**57 + 1])
 
 
@@ -75,8 +73,6 @@ def _with_cells(
         pixels = photos.resized(view, grid.width, grid.height).numpy()
         colours = pixels[:, y.clip(0, grid.height - 1), x.clip(0, grid.width - 1)].T
         gaps = tree.query(positions, distance_upper_bound=spacings.max())[0]
-        if margin:  # under the surface, where it cannot cover what the photos show
-            positions += (positions - grid.centre) * (RIM_SINK / grid.fx)
         return np.column_stack([positions, colours, spacings])[gaps > spacings]
 
     found = np.concatenate(for_each(candidates, range(len(grids))))
