@@ -16,7 +16,9 @@ from ugs_nerfstudio.render.interface import ImageGradients, Request
 from ugs_nerfstudio.render.surface import normals, plane_depth
 from ugs_nerfstudio.splats.splats import Splats
 
-EVERYTHING = Request(near=0.2, background=(0.2, 0.5, 0.9), depth=True, surface=True, gradients=True, pixel_counts=True)
+EVERYTHING = Request(
+    near=0.2, background=(0.2, 0.5, 0.9), depth=True, surface=True, gradients=True, pixel_counts=True
+)
 
 SCENES = {
     "ordinary": {},
@@ -45,7 +47,9 @@ def run(backend, splats, camera, request=EVERYTHING, weighted=("alpha", "depth",
     """Every output by name, with one row for each of the splats."""
     render, device = backend
     rendering = render(splats.to(device), camera, request)
-    weights = torch.randn(9, camera.height, camera.width, generator=torch.Generator().manual_seed(0)).to(device)
+    weights = torch.randn(9, camera.height, camera.width, generator=torch.Generator().manual_seed(0)).to(
+        device
+    )
     extra = {"alpha": weights[3], "depth": weights[4], "surface": weights[5:]}
     gradients = rendering.backward(ImageGradients(weights[:3], **{name: extra[name] for name in weighted}))
 
@@ -87,7 +91,8 @@ def test_pictures_statistics_and_gradients_match_the_reference(backend, scene, s
 
 
 @pytest.mark.parametrize(
-    ("depth", "weighted"), [(False, ()), (False, ("alpha",)), (True, ()), (True, ("depth",)), (False, ("surface",))]
+    ("depth", "weighted"),
+    [(False, ()), (False, ("alpha",)), (True, ()), (True, ("depth",)), (False, ("surface",))],
 )
 def test_any_subset_of_pictures_may_carry_a_gradient(backend, depth, weighted):
     rng = np.random.default_rng(7)

@@ -19,7 +19,7 @@ def unit(vectors: Tensor) -> Tensor:
 
 
 def depth_normals(depth: Tensor, camera: Camera) -> Tensor:
-    """[3, H, W], facing the camera: dP/dv x dP/du, by central differences. The border repeats its neighbours."""
+    """[3, H, W], facing the camera: dP/dv x dP/du, by central differences, repeated at the border."""
     points = pixel_rays(camera, depth.device) * (depth / depth.detach().mean())
     ux, uy, uz = points[:, 1:-1, 2:] - points[:, 1:-1, :-2]
     vx, vy, vz = points[:, 2:, 1:-1] - points[:, :-2, 1:-1]

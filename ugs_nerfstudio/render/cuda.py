@@ -93,7 +93,13 @@ def render(splats: Splats, camera: Camera, request: Request) -> Rendering:
             pixel_counts=count_pixels() if request.pixel_counts else None,
         )
 
-    return Rendering(colour.detach(), alpha.detach(), depth.detach() if request.depth else None, None if surface is None else surface.detach(), backward)
+    return Rendering(
+        colour.detach(),
+        alpha.detach(),
+        depth.detach() if request.depth else None,
+        None if surface is None else surface.detach(),
+        backward,
+    )
 
 
 def _project(splats: Splats, camera: Camera, near: float) -> _Projection:

@@ -34,10 +34,14 @@ def render(splats: Splats, camera: Camera, request: Request) -> Rendering:
 
     def backward(gradients: ImageGradients) -> SplatGradients:
         images = colour, alpha, depth, surface
-        pairs = zip(images, (gradients.colour, gradients.alpha, gradients.depth, gradients.surface), strict=True)
+        pairs = zip(
+            images, (gradients.colour, gradients.alpha, gradients.depth, gradients.surface), strict=True
+        )
         loss = torch.stack([(image * weight).sum() for image, weight in pairs if weight is not None]).sum()
         inputs = [seen.rows, offsets, surface_offsets]
-        row_gradients, offset_gradients, by_surface = torch.autograd.grad(loss, inputs, materialize_grads=True)
+        row_gradients, offset_gradients, by_surface = torch.autograd.grad(
+            loss, inputs, materialize_grads=True
+        )
         return SplatGradients(
             ids=ids,
             rows=row_gradients.float(),

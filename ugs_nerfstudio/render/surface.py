@@ -21,9 +21,13 @@ def planes_of(splats: Splats, camera: Camera) -> Tensor:
     a, b, c = torch.nn.functional.one_hot(splats.log_scales.argmin(dim=1), 3).T.to(w)
     # The chosen axis (a, b, c), turned by the quaternion.
     tx, ty, tz = 2 * (y * c - z * b), 2 * (z * a - x * c), 2 * (x * b - y * a)
-    normal = torch.stack([a + w * tx + y * tz - z * ty, b + w * ty + z * tx - x * tz, c + w * tz + x * ty - y * tx])
+    normal = torch.stack(
+        [a + w * tx + y * tz - z * ty, b + w * ty + z * tx - x * tz, c + w * tz + x * ty - y * tx]
+    )
     distance = (normal * (w.new_tensor(camera.centre) - splats.means).T).sum(dim=0, keepdim=True)
-    return (torch.cat([w.new_tensor(camera.rotation) @ normal, distance]) * torch.where(distance < 0, -1, 1)).T
+    return (
+        torch.cat([w.new_tensor(camera.rotation) @ normal, distance]) * torch.where(distance < 0, -1, 1)
+    ).T
 
 
 def normals(surface: Tensor) -> Tensor:

@@ -29,13 +29,17 @@ def render(splats: Splats, camera: Camera, request: Request) -> Rendering:
     footprints = torch.empty(round_up(count), LANES)
     boxes, keys = np.empty((count, 4), np.int16), np.empty(count, np.int64)
     project(rows, ids, view, footprints, boxes, keys)
-    bins = bin_splats(boxes, keys, round_up(camera.width, TILE) // TILE, round_up(camera.height, TILE) // TILE)
+    bins = bin_splats(
+        boxes, keys, round_up(camera.width, TILE) // TILE, round_up(camera.height, TILE) // TILE
+    )
     blended = _Blend(footprints, bins, camera, request.background, request.depth)
     surface = _Surface(rows, ids, footprints, bins, camera) if request.surface else None
 
     def backward(gradients: ImageGradients) -> SplatGradients:
         sums = blended.backward(gradients)
-        by_planes = surface.backward(gradients.surface, sums) if surface and gradients.surface is not None else None
+        by_planes = (
+            surface.backward(gradients.surface, sums) if surface and gradients.surface is not None else None
+        )
         row_gradients = torch.empty(len(footprints), rows.shape[1])
         statistics = torch.empty(STATISTICS, len(footprints))
         unproject(rows, ids, view, bins.first_slots, sums, row_gradients, statistics)
@@ -66,9 +70,18 @@ class _Blend:
     ) -> None:
         self._tiles = footprints, bins.first_entries, bins.entries
         self._size = camera.width, camera.height
-        self._planes = torch.empty(DEPTH_PLANE + depth, round_up(camera.height, TILE), round_up(camera.width, TILE))
+        self._planes = torch.empty(
+            DEPTH_PLANE + depth, round_up(camera.height, TILE), round_up(camera.width, TILE)
+        )
         self._drawn = np.empty(len(bins.entries), np.int64)
-        blend(*self._tiles, np.array(background, np.float32), *self._size, thread_count(), self._planes, self._drawn)
+        blend(
+            *self._tiles,
+            np.array(background, np.float32),
+            *self._size,
+            thread_count(),
+            self._planes,
+            self._drawn,
+        )
         self.picture = self._planes[:, : camera.height, : camera.width]
 
     def backward(self, gradients: ImageGradients) -> Tensor:

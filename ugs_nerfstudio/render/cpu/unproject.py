@@ -4,7 +4,19 @@ import numpy as np
 from numba import prange
 
 from ugs_nerfstudio.kernels.jit import inline, kernel, task
-from ugs_nerfstudio.kernels.lanes import LANES, Lanes, Triple, cross, dot, floor, mixed, scaled, spread, sqrt, where
+from ugs_nerfstudio.kernels.lanes import (
+    LANES,
+    Lanes,
+    Triple,
+    cross,
+    dot,
+    floor,
+    mixed,
+    scaled,
+    spread,
+    sqrt,
+    where,
+)
 from ugs_nerfstudio.kernels.memory import (
     Stack,
     load,
