@@ -247,3 +247,44 @@ def test_a_png_can_be_saved_after_reading_a_model_in_a_fresh_process(tmp_path):
     code = "import ugs_nerfstudio.capture.colmap_files, PIL.Image as I; I.new('RGB', (64, 64)).save('a.png')"
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True, timeout=120)
     assert Image.open(tmp_path / "a.png").size == (64, 64)
+
+
+def test_a_stray_list_in_the_root_is_no_model(capture, own_capture):
+    (own_capture / "images.txt").write_text("photo_0000.jpg")
+    assert_same(load_capture(own_capture, None), load_capture(capture, None))
+
+
+def test_a_dense_model_never_takes_the_distorted_photos(own_capture):
+    shutil.copytree(own_capture / "sparse/0", own_capture / "dense/sparse")
+    assert load_capture(own_capture, None).other_files[0].parent == own_capture / "sparse/0"
+    shutil.rmtree(own_capture / "sparse")
+    with pytest.raises(UserError, match="dense has no images/ folder"):
+        load_capture(own_capture, None)
+
+
+@pytest.mark.parametrize("stored", [lambda grey: grey / np.float32(255), lambda grey: grey * np.uint16(16)])
+def test_photos_that_would_decode_as_black_are_refused(own_capture, stored):
+    for path in (own_capture / "images").iterdir():
+        Image.fromarray(stored(np.asarray(Image.open(path).convert("L")))).save(path, "TIFF")
+    with pytest.raises(UserError, match="almost black"):
+        load_capture(own_capture, None)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (
+            lambda model: [setattr(camera, "focal_length", 0) for camera in model.cameras.values()],
+            "no focal length",
+        ),
+        (
+            lambda model: [setattr(point, "xyz", np.ones(3)) for point in model.points3D.values()],
+            "in one place",
+        ),
+        (lambda model: setattr(next(iter(model.points3D.values())), "xyz", np.full(3, np.nan)), "not finite"),
+    ],
+)
+def test_a_degenerate_model_is_refused(own_capture, spoil, message):
+    rewrite_model(own_capture, spoil)
+    with pytest.raises(UserError, match=message):
+        load_capture(own_capture, None)

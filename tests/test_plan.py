@@ -93,11 +93,11 @@ def test_ugs_plan_writes_a_plan_and_a_map(capture, tmp_path, capsys):
 def test_less_memory_gives_more_blocks(capture, tmp_path):
     def blocks(gigabytes):
         return len(
-            plan_run(tmp_path, capture, Settings(max_memory=gigabytes, max_splats=200_000), CPU).plan.blocks
+            plan_run(tmp_path, capture, Settings(max_memory=gigabytes, max_splats=10**9), CPU).plan.blocks
         )
 
     assert blocks(8) == 1
-    assert 1 < blocks(1.4) < blocks(1.2)
+    assert 1 < blocks(1.1) < blocks(1.06)
 
 
 @pytest.mark.parametrize(

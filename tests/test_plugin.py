@@ -167,3 +167,12 @@ def test_the_demo_trains_two_blocks_and_says_what_to_open(tmp_path, capfd):
     printed = capfd.readouterr().out
     assert stop.value.code == 0
     assert all(text in printed for text in ("2 blocks", "PSNR", "ns-viewer"))
+
+
+def test_a_paper_is_a_method_and_load_config_finishes_its_run(capture, tmp_path):
+    flags = "--data", capture, "--blocks", 2, "--max-num-iterations", 30, "--downscale", 2, "--block", 0
+    assert "coarse model" in run_nerfstudio("train", "urban-gs-surface", *flags, cwd=tmp_path).stdout
+    (config,) = tmp_path.glob("outputs/town/urban-gs-surface/*/config.yml")
+    result = run_nerfstudio("train", "urban-gs-surface", "--load-config", config, cwd=config.parent)
+    assert "1 of 2 blocks are left" in result.stdout
+    assert Run.open(config).scene().count > 100

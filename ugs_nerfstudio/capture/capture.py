@@ -74,7 +74,8 @@ class Points:
 
 @dataclass(frozen=True, eq=False)
 class Capture:
-    pose_files: list[Path]
+    other_files: list[Path]
+    """Those of the poses, and the photos that could not be used."""
     photo_folder: Path
     photos: list[Photo]
     """Sorted by name."""

@@ -11,10 +11,11 @@ from ugs_nerfstudio.capture.capture import Capture, Lens, Photo, Points
 from ugs_nerfstudio.capture.colmap_files import REQUIRED, model_files, read_model
 from ugs_nerfstudio.errors import UserError, listing
 from ugs_nerfstudio.geometry.camera import Camera
+from ugs_nerfstudio.geometry.region import robust_bounds
 
 log = logging.getLogger(__name__)
 
-MODEL_PLACES = ("sparse/*", "sparse", "colmap/sparse/*", "dense/sparse", ".")
+MODEL_PLACES = ("sparse/*", "sparse", "colmap/sparse/*", "dense/sparse")
 MIN_POINTS = 16
 
 
@@ -36,21 +37,28 @@ def read_colmap(folder: Path) -> Capture:
 
 
 def _model_folders(folder: Path) -> list[Path]:
-    files = (
-        file
-        for place in MODEL_PLACES
-        for name in REQUIRED
-        for suffix in ("bin", "txt")
-        for file in folder.glob(f"{place}/{name}.{suffix}")
+    """In order of preference. The capture's own root counts only if nothing else does."""
+
+    def holding(pattern: str, names: tuple[str, ...]) -> list[Path]:
+        files = (
+            file
+            for name in names
+            for suffix in ("bin", "txt")
+            for file in folder.glob(f"{pattern}/{name}.{suffix}")
+        )
+        return sorted({file.parent for file in files})
+
+    return [place for pattern in MODEL_PLACES for place in holding(pattern, REQUIRED)] or holding(
+        ".", REQUIRED[:1]
     )
-    return sorted({file.parent for file in files})
 
 
 def _photo_folder(folder: Path, place: Path) -> Path:
-    for parent in (place, *place.parents):
-        if parent.is_relative_to(folder) and (parent / "images").is_dir():
-            return parent / "images"
-    raise UserError(f"{folder} has no images/ folder. Put the photos of the model in {folder / 'images'}.")
+    # A dense model describes the undistorted copies beside it, not the originals.
+    photos = (place.parent if place == folder / "dense/sparse" else folder) / "images"
+    if not photos.is_dir():
+        raise UserError(f"{photos.parent} has no images/ folder. Put the photos of the model in {photos}.")
+    return photos
 
 
 def _as_capture(model: pycolmap.Reconstruction, place: Path, photo_folder: Path) -> Capture:
@@ -60,6 +68,8 @@ def _as_capture(model: pycolmap.Reconstruction, place: Path, photo_folder: Path)
             "points, too few to train. Run COLMAP's mapper, or its point_triangulator if you have the poses."
         )
     images = sorted((model.image(number) for number in model.reg_image_ids()), key=lambda image: image.name)
+    if not all(image.camera.mean_focal_length() > 0 for image in images):
+        raise UserError(f"A camera in {place} has no focal length. Calibrate it again.")
     pinholes = {number: _pinhole(model.camera(number)) for number in {image.camera_id for image in images}}
     photos = [_as_photo(image, pinholes[image.camera_id]) for image in images]
     points = _points(model, images, photos)
@@ -69,6 +79,8 @@ def _as_capture(model: pycolmap.Reconstruction, place: Path, photo_folder: Path)
     ]
     if not np.isfinite(np.concatenate(numbers)).all():
         raise UserError(f"The model in {place} holds numbers that are not finite. Run its mapper again.")
+    if not robust_bounds(points.positions).size().any():
+        raise UserError(f"The points in {place} all lie in one place. Run its mapper again.")
     if not points.sightings.nnz:
         raise UserError(
             f"No camera in {place} looks at any point. Export poses and points in the same frame."

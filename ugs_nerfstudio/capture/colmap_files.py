@@ -32,7 +32,7 @@ def model_files(folder: Path) -> list[Path]:
             return [path for path in paths if path.is_file()]
     raise UserError(
         f"The COLMAP model in {folder} is incomplete. It needs {', '.join(REQUIRED)}, all .bin or all .txt. "
-        "Copy or export it again."
+        "Copy or export it again, or remove it."
     )
 
 

@@ -16,6 +16,8 @@ MIN_SIDE = 16
 """Pixels. SSIM's window and the CPU's vectors need this much."""
 
 ASPECT_TOLERANCE = 0.1
+MIN_BRIGHTEST = 17
+"""Floats from 0 to 1, and 12 bits stored in 16, decode to less than this."""
 
 
 def load_capture(folder: Path, holdout: str | None) -> Capture:
@@ -65,16 +67,25 @@ def _without_faulty_photos(capture: Capture) -> Capture:
         )
     if named:
         log.warning(f"Skipping {len(named)} of {len(faults)} photos: {', '.join(named)}.")
+    skipped = [
+        capture.photo_folder / photo.name
+        for photo, fault in zip(capture.photos, faults, strict=True)
+        if fault
+    ]
+    capture = replace(capture, other_files=capture.other_files + skipped)
     return capture.with_only([index for index, fault in enumerate(faults) if not fault])
 
 
 def _fault(folder: Path, photo: Photo) -> str | None:
     try:
-        height, width, _ = decode(folder / photo.name, (64, 64)).shape
+        pixels = decode(folder / photo.name, (64, 64))
     except FileNotFoundError:
         return "missing"
     except DECODING_ERRORS:
         return "unreadable"
+    if pixels.max() < MIN_BRIGHTEST:
+        return "almost black: save it with 8 bits, or with the full range of 16"
+    height, width, _ = pixels.shape
     if abs(math.log(width * photo.lens.height / (height * photo.lens.width))) > ASPECT_TOLERANCE:
         return "turned or cropped since it was calibrated"
     return None

@@ -7,7 +7,9 @@ from ugs_nerfstudio.run.settings import Settings
 
 
 def plan(data: Path, output: Path, settings: tyro.conf.OmitArgPrefixes[Settings]) -> None:
-    """Divide a capture into blocks, and write plan.json and a map of them. Trains nothing.
+    """Divide a capture into blocks, and write plan.json and a map of them.
+
+    It trains nothing, except the coarse model of a recipe that plans from one.
 
     Args:
         data: The capture: a folder with images/ and a COLMAP model in sparse/.

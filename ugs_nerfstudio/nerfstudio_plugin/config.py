@@ -5,18 +5,19 @@ A run's config.yml names the config classes by their import paths, so those must
 
 import logging
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import torch
 import tyro
+import yaml
 from nerfstudio.configs.base_config import LocalWriterConfig, LoggingConfig, MachineConfig, ViewerConfig
 from nerfstudio.engine.trainer import TrainerConfig
 from nerfstudio.pipelines.base_pipeline import VanillaPipelineConfig
 
 from ugs_nerfstudio.errors import UserError, short_errors
-from ugs_nerfstudio.files import FORMAT_VERSION
+from ugs_nerfstudio.files import FORMAT_VERSION, replacing
 from ugs_nerfstudio.nerfstudio_plugin.datamanager import UrbanDataManagerConfig
 from ugs_nerfstudio.nerfstudio_plugin.model import UrbanModelConfig
 from ugs_nerfstudio.nerfstudio_plugin.trainer import UrbanTrainer
@@ -69,63 +70,55 @@ class UrbanTrainerConfig(Settings, TrainerConfig):
 
         log_to_terminal()
         with short_errors():
-            self._check_machine()
-            self.output_dir = self.output_dir.absolute()
+            self._check_stock_flags()
             run = self._run()
-            if self.block is not None and not 0 <= self.block < len(run.plan.blocks):
-                raise UserError(
-                    f"There is no block {self.block}. Give --block 0 to {len(run.plan.blocks) - 1}."
-                )
             log.info(describe(run))
-            self.pipeline.datamanager.data = run.folder
-            super().save_config()
+            self.timestamp, self.pipeline.datamanager.data = run.folder.name, run.folder
+            # What is saved describes the whole run, so that --load-config carries it on from anywhere.
+            with replacing(run.folder / "config.yml") as partial:
+                whole_run = replace(self, plan=None, block=None, recipe=None)
+                whole_run.load_dir = run.folder
+                partial.write_text(yaml.dump(whole_run), encoding="utf-8")
 
-    def _check_machine(self) -> None:
+    def _check_stock_flags(self) -> None:
+        from ugs_nerfstudio.render.backends import cuda_fault
+
         machine = self.machine
         if machine.num_devices != 1 or machine.num_machines != 1:
             raise UserError("urban-gs trains on one device. To use several, give each its own --block.")
-        if machine.device_type != "cpu" and not (machine.device_type == "cuda" and torch.cuda.is_available()):
+        if machine.device_type not in ("cpu", "cuda"):
+            raise UserError(f"urban-gs cannot use {machine.device_type}. Give --machine.device-type cpu.")
+        if machine.device_type == "cuda" and (fault := cuda_fault()):
+            raise UserError(f"{fault} To train without the GPU, give --machine.device-type cpu.")
+        if machine.seed < 0 or self.logging.steps_per_log < 1:
+            raise UserError("Give a --machine.seed of 0 or more, and a --logging.steps-per-log of 1 or more.")
+        if self.logging.local_writer.enable or self.relative_model_dir != TrainerConfig.relative_model_dir:
             raise UserError(
-                f"urban-gs cannot use {machine.device_type} here. Give --machine.device-type cpu."
+                "Leave out --logging.local-writer.enable and --relative-model-dir: urban-gs has its own."
             )
-        if machine.seed < 0:
-            raise UserError("--machine.seed is negative. Give 0 or more.")
 
     def _run(self) -> "Run":
-        from ugs_nerfstudio.run import planning, resuming
         from ugs_nerfstudio.run.folder import Run
+        from ugs_nerfstudio.run.starting import Command, settings_for_plan, start_run
 
-        resumed = self._named_run()
-        saved = Run.open(self.plan) if self.plan else resumed
+        named = self._named_run()
+        saved = Run.open(self.plan) if self.plan else named
         if saved:
-            for name, value in resuming.settings_for_plan(saved, self).given().items():
+            for name, value in settings_for_plan(saved, self).given().items():
                 setattr(self, name, value)
             self.data = self.data or saved.job.data
         if self.data is None:
             raise UserError("Give --data, the folder that holds images/ and sparse/, or --plan.")
         self.data = Path(os.path.abspath(self.data))  # noqa: PTH100  # a link keeps the name that the user chose
-        self.experiment_name = self.experiment_name or self.data.name
-        if saved and self.data.resolve() != saved.job.data.resolve():
-            raise UserError(f"{saved.folder} is for {saved.job.data}. Leave out --data, or plan again.")
-
-        run = Run(self.get_base_dir())
-        if self.timestamp == TrainerConfig.timestamp:
-            unfinished = resuming.newest_unfinished(run.folder.parent, self.data, self, saved)
-            super().set_timestamp()
-            run = unfinished or Run(self.get_base_dir())
-            self.timestamp = run.folder.name
-        if not run.is_planned:
-            if saved:
-                return resuming.adopt_plan(run.folder, saved, self)
-            return planning.plan_run(run.folder, self.data, self, torch.device(self.machine.device_type))
-        if changed := resuming.differences(run, self.data, self, saved):
-            raise UserError(
-                f"{run.folder} holds another job: {'; '.join(changed)}. Give another --timestamp."
-            )
-        log.info(
-            f"Resuming {run.folder}: {len(run.untrained_blocks())} of {len(run.plan.blocks)} blocks are left."
+        self.output_dir, self.experiment_name = (
+            self.output_dir.absolute(),
+            self.experiment_name or self.data.name,
         )
-        return run
+        self.holdout, self.priors = map(self.given().get, ("holdout", "priors"))
+        command = Command(self.data, self, self.machine.seed, saved, self.block)
+        timestamp = None if self.timestamp == TrainerConfig.timestamp else self.timestamp
+        runs = self.output_dir / self.experiment_name / self.method_name
+        return start_run(runs, timestamp, command, torch.device(self.machine.device_type))
 
     def _named_run(self) -> "Run | None":
         """The run that nerfstudio's own flags for resuming point to. This config then points to it too."""
@@ -141,4 +134,5 @@ class UrbanTrainerConfig(Settings, TrainerConfig):
             )
         self.output_dir, self.experiment_name = run.folder.parents[2], run.folder.parents[1].name
         self.timestamp, self.load_dir, self.load_checkpoint = run.folder.name, None, None
+        self.machine.seed = run.job.seed
         return run

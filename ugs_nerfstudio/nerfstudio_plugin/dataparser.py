@@ -10,7 +10,7 @@ from nerfstudio.data.scene_box import SceneBox
 from nerfstudio.plugins.registry_dataparser import DataParserSpecification
 
 from ugs_nerfstudio.capture.capture import Photo
-from ugs_nerfstudio.errors import UserError, short_errors
+from ugs_nerfstudio.errors import short_errors
 from ugs_nerfstudio.nerfstudio_plugin.cameras import to_nerfstudio
 
 
@@ -36,9 +36,8 @@ class UrbanDataParser(DataParser):
         super().__init__(config)
         with short_errors():
             self.run = Run.open(config.data)
-            blocks = self.run.plan.blocks
-            if config.block is not None and not 0 <= config.block < len(blocks):
-                raise UserError(f"There is no block {config.block}. Give --block 0 to {len(blocks) - 1}.")
+            self.run.check_block(config.block)
+        blocks = self.run.plan.blocks
         self._blocks = blocks if config.block is None else [blocks[config.block]]
         self._views = sorted({view for block in self._blocks for view in block.views})
 

@@ -36,7 +36,7 @@ class LiveView(Watcher):
         trainer = self._trainer
         self._learner = weakref.ref(learner)
         self._draw_cameras_once_watched()
-        while trainer.training_state == "paused":
+        while self._viewer and trainer.training_state == "paused":
             self._draw_cameras_once_watched()
             time.sleep(0.05)
         with trainer.train_lock:

@@ -13,6 +13,8 @@ log = logging.getLogger(__name__)
 
 class UrbanTrainer(Trainer):
     def setup(self, test_mode: str = "val") -> None:
+        # The viewer saves camera paths under `data`, and nothing may be written into the capture.
+        self.config.data = self.base_dir
         with short_errors():
             super().setup(test_mode)
 

@@ -33,7 +33,8 @@ def check_block_count(capture: Capture, count: int) -> None:
     if count > min(photos, points // MIN_BLOCK_POINTS):
         raise UserError(
             f"{count} blocks are too many for {photos} training photos and {points} points. "
-            "Lower --blocks or, if memory chose the number, raise --downscale or --max-memory."
+            "Lower --blocks. If memory chose the number, "
+            "raise --downscale or --max-memory, or lower --max-splats."
         )
 
 

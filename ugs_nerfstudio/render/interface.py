@@ -2,12 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
 
 from torch import Tensor
-
-from ugs_nerfstudio.geometry.camera import Camera
-from ugs_nerfstudio.splats.splats import Splats
 
 
 @dataclass(frozen=True)
@@ -67,7 +63,3 @@ class Rendering:
     """[4, H, W], on request: the blended planes. `render.surface` turns them into normals and depth."""
     backward: Callable[[ImageGradients], SplatGradients]
     """Call it at most once, before the splats change, and only if the request asked for gradients."""
-
-
-class Renderer(Protocol):
-    def __call__(self, splats: Splats, camera: Camera, request: Request) -> Rendering: ...

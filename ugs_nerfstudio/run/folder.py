@@ -23,9 +23,10 @@ class Job:
     """The flags that were given."""
     recipe: dict[str, Any]
     inputs: list[Path]
-    """The files that were read, besides the photos."""
+    """The files that it rests on, besides the photos of the plan."""
     fingerprint: str
     """Of those files and the photos."""
+    seed: int = 0
 
 
 def fingerprint(inputs: list[Path], plan: Plan) -> str:
@@ -103,8 +104,16 @@ class Run:
             or path.resolve().parent == self.block_path(0).resolve().parent
         )
 
+    def check_block(self, number: int | None) -> None:
+        if number is not None and not 0 <= number < len(self.plan.blocks):
+            raise UserError(f"There is no block {number}. Give --block 0 to {len(self.plan.blocks) - 1}.")
+
     def untrained_blocks(self) -> list[int]:
-        return [number for number in range(len(self.plan.blocks)) if not self.block_path(number).is_file()]
+        return [
+            number
+            for number in range(len(self.plan.blocks))
+            if not (self.block_path(number).is_file() and self.block_record_path(number).is_file())
+        ]
 
     def scene(self) -> PlyFile:
         if not self.scene_path.is_file():

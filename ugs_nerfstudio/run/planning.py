@@ -20,7 +20,7 @@ from ugs_nerfstudio.priors.store import check_priors
 from ugs_nerfstudio.run.folder import Job, Run, fingerprint
 from ugs_nerfstudio.run.recipe import DEFAULT_RECIPE, Recipe, build_recipe, overlaid, read_recipe
 from ugs_nerfstudio.run.settings import Settings
-from ugs_nerfstudio.run.sizing import LONGEST_SIDE, Memory, scene_splats
+from ugs_nerfstudio.run.sizing import LONGEST_SIDE, Memory, expected_splats
 from ugs_nerfstudio.run.training import Watcher, train_blocks
 from ugs_nerfstudio.splats.ply import PlyFile, write_ply
 from ugs_nerfstudio.splats.splats import Splats
@@ -37,23 +37,22 @@ def plan_run(folder: Path, data: Path, settings: Settings, device: torch.device)
     count = settings.blocks or max(
         recipe.defaults.blocks or recipe.planning.partition.fewest(plan.point_count),
         memory.fewest_blocks(
-            scene_splats(settings, recipe.learning, plan.site_pixels, plan.point_count),
+            expected_splats(settings, recipe.learning, plan),
             sum(3 * photo.camera.width * photo.camera.height for photo in plan.photos),
         ),
     )
     check_block_count(capture, count)
     check_splats(plan, settings)
     report_priors(recipe, settings, plan)
-    listed = (
-        [Path(settings.holdout).absolute()] if settings.holdout and not settings.holdout.isdecimal() else []
-    )
-    inputs = capture.pose_files + listed
+    listed = [Path(given["holdout"])] if settings.holdout and not settings.holdout.isdecimal() else []
+    inputs = capture.other_files + listed
     job = Job(data, given, content, inputs, fingerprint(inputs, plan))
 
     coarse = _coarse_model(job, plan, capture, settings, device) if recipe.coarse else None
     plan = replace(plan, blocks=plan_blocks(capture, recipe.planning, count, plan.near, coarse))
     check_splats(plan, settings)
     run = Run(folder)
+    run.coarse_path.unlink(missing_ok=True)
     if coarse is not None:
         write_ply(run.coarse_path, [coarse], len(coarse), coarse.degree)
     draw_plan(run.map_path, plan, capture.points)

@@ -36,7 +36,9 @@ class Settings:
         for name, value in values.items():
             if isinstance(value, int | float) and not 0 < value < math.inf:
                 raise UserError(f"{flag(name)} is {value}. Give a number above 0, or leave the flag out.")
-        values["priors"] = self.priors and str(Path(self.priors).absolute())
+        for name in ("holdout", "priors"):  # paths, which must mean the same from any folder
+            if values[name] and not (name == "holdout" and values[name].isdecimal()):
+                values[name] = str(Path(values[name]).resolve())
         return {name: value for name, value in values.items() if value is not None}
 
 

@@ -35,7 +35,9 @@ class Memory:
         host = _left(settings.max_memory, psutil.virtual_memory().available + PROGRAM_BYTES, "--max-memory")
         gpu = None
         if device.type == "cuda":
-            gpu = _left(settings.max_gpu_memory, torch.cuda.mem_get_info(device)[0], "--max-gpu-memory")
+            gpu = _left(
+                settings.max_gpu_memory, torch.cuda.mem_get_info(device.index or 0)[0], "--max-gpu-memory"
+            )
         row_bytes = 4 * COLUMNS_PER_DEGREE * (learning.harmonics.degree(1.0) + 1)
         # Parameters and two moments, old and new during growth; the gradient; the renderer's arrays.
         return cls(host, gpu, 7 * row_bytes + 400)
@@ -63,12 +65,19 @@ def _left(given: float | None, free: float, flag: str) -> float:
     return total - PROGRAM_BYTES
 
 
-def scene_splats(settings: Settings, learning: Learning, site_pixels: float, point_count: int) -> int:
-    return settings.max_splats or max(round(learning.effort.splats_per_pixel * site_pixels), 2 * point_count)
+def _cap(settings: Settings, learning: Learning, plan: Plan) -> int:
+    return settings.max_splats or max(
+        round(learning.effort.splats_per_pixel * plan.site_pixels), 2 * plan.point_count
+    )
+
+
+def expected_splats(settings: Settings, learning: Learning, plan: Plan) -> int:
+    """However high the cap, growth is not expected to pass one splat for each pixel."""
+    return min(_cap(settings, learning, plan), max(round(plan.site_pixels), 2 * plan.point_count))
 
 
 def block_budget(plan: Plan, block: Block, settings: Settings, learning: Learning, memory: Memory) -> Budget:
-    total = scene_splats(settings, learning, plan.site_pixels, plan.point_count)
+    total = _cap(settings, learning, plan)
     owned = int(total * block.share)
     steps = settings.max_num_iterations or learning.effort.steps(len(block.views))
     return Budget(steps, owned, min(total, BLOCK_SURPLUS * owned, memory.splats))

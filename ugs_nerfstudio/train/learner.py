@@ -98,7 +98,7 @@ class Learner:
             depth=bool(supervision),
             surface=bool(supervision and supervision.needs_surface),
             gradients=True,
-            pixel_counts=units.density.needs_pixel_counts,
+            pixel_counts=self.refiner.needs_pixel_counts(self.steps_done + 1),
         )
         rendering = render(splats, camera, request)
         photo = task.photos.resized(view, camera.width, camera.height).to(splats.rows.device)

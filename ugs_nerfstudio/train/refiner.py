@@ -29,10 +29,6 @@ class Density:
     reset: OpacityReset | None = None
     thinning: Thinning | None = None
 
-    @property
-    def needs_pixel_counts(self) -> bool:
-        return self.growth.needs_pixel_counts or bool(self.thinning and self.thinning.needs_pixel_counts)
-
 
 class Refiner:
     def __init__(self, units: Density, task: Task, population: Population, horizon: int) -> None:
@@ -45,11 +41,17 @@ class Refiner:
         self._seeds = int((~population.notes.is_context).sum())
         self._target = self._seeds * (units.ration.start_factor if units.ration else 1.0)
 
+    def needs_pixel_counts(self, steps_done: int) -> bool:
+        """Whether `after_step` will read them."""
+        growth, thinning = self._units.growth, self._units.thinning
+        for_thinning = bool(thinning and thinning.needs_pixel_counts and self._is_weighing(steps_done))
+        return for_thinning or (growth.needs_pixel_counts and self._is_growing(steps_done))
+
     def after_step(self, steps_done: int, sight: Sight, scale: float) -> None:
         units, population = self._units, self._population
-        if self.rounds and steps_done <= self.rounds[-1]:
+        if self._is_growing(steps_done):
             self._note_growth(sight)
-        if units.thinning and any(0 <= step - steps_done < self._task.views for step in self.thinnings):
+        if units.thinning and self._is_weighing(steps_done):
             merits, ids = population.notes.merits, sight.gradients.ids
             merits[ids] = units.thinning.merits(merits[ids], sight.gradients)
             if steps_done in self.thinnings:
@@ -59,6 +61,12 @@ class Refiner:
         if units.reset and steps_done in self.resets:
             units.reset.apply(population.splats)
             population.forget_opacity_moments()
+
+    def _is_growing(self, steps_done: int) -> bool:
+        return bool(self.rounds) and steps_done <= self.rounds[-1]
+
+    def _is_weighing(self, steps_done: int) -> bool:
+        return any(0 <= step - steps_done < self._task.views for step in self.thinnings)
 
     def _note_growth(self, sight: Sight) -> None:
         notes, ids = self._population.notes, sight.gradients.ids
