@@ -51,7 +51,8 @@ def time_steps(run: Run, splats: Splats, passes: int = 4) -> StepTime:
     template = start_block(run, 0, Budget(10**9, len(splats), len(splats)), 1e10, CPU, seed=0)
     distances = torch.full((len(splats),), run.plan.viewing_distance)
     population = Population(
-        Splats(splats.rows.clone()), Notes.fresh(torch.zeros(len(splats), dtype=torch.bool), distances)
+        Splats(splats.rows.clone()),
+        Notes.fresh(splats, torch.zeros(len(splats), dtype=torch.bool), distances),
     )
     learner = Learner(template.units, template.task, population)
     learner.steps_done = learner.task.budget.steps // 3 + 1

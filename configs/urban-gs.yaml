@@ -13,7 +13,7 @@ learning:
   holes: { cell_pixels: 10, rim_cells: 4 }
   seeding: { opacity: 0.6, radius: 0.5, flatness: 1, max_angle: 0.1 }
   loss: { ssim_weight: 0.3 }
-  background: { randomness: 1 }
+  background: { randomness: 0.2 }
   optimiser: { drawn_only: true }
   rates:
     position: 0.4
@@ -25,7 +25,7 @@ learning:
     colour: 0.02
     harmonics: 0.005
     decay: 0.5
-  limits: { max_angle: 0.06, max_stretch: 6, every: 20 }
+  limits: { max_angle: 0.025, max_height_angle: 0.01, max_stretch: 6, every: 20 }
   harmonics: { rises: [0.3] }
   density:
     rounds: { start: 0.03, stop: 0.5, passes_between: 1, min_rounds: 10, max_rounds: 30 }

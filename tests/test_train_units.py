@@ -92,18 +92,24 @@ def test_the_halves_of_a_split_keep_the_mean_and_the_spread():
     assert torch.allclose(shift.norm(dim=1)[:, 0], 0.8 * parents.log_scales.amax(1).exp(), atol=1e-5)
 
 
-def test_limits_shorten_giants_and_needles_and_leave_discs():
-    splats = some_splats(count=3)
-    splats.log_scales.copy_(torch.tensor([[9, 4, 1], [0.01, 0.02, 1], [1, 1e-4, 1]]).log())
-    ShapeLimits(max_angle=0.05, max_stretch=10, every=1).apply(splats, torch.full((3,), 100.0))
-    torch.testing.assert_close(
-        splats.log_scales.exp(), torch.tensor([[5, 4, 1], [0.01, 0.02, 0.2], [1, 1e-4, 1]])
-    )
+def test_limits_shorten_giants_needles_and_fog_and_leave_discs_and_sky():
+    splats = some_splats(count=5)
+    splats.means.zero_()[4, 2] = 120
+    splats.quaternions.copy_(torch.eye(4)[0])
+    sizes = [[9, 4, 1], [1, 0.02, 0.01], [1, 1e-4, 1], [3, 3, 3], [3, 3, 3]]
+    splats.log_scales.copy_(torch.tensor(sizes).log())
+    limits = ShapeLimits(max_angle=0.05, max_height_angle=0.02, max_stretch=10, every=1)
+    notes = Notes.fresh(splats, None, torch.full((5,), 100.0))
+    notes.seed_sizes[0] = 6
+    limits.apply(splats, notes, flight_height=100)
+    expected = [[6, 4, 1], [0.2, 0.02, 0.01], [1, 1e-4, 1], [3, 3, 2], [3, 3, 3]]
+    torch.testing.assert_close(splats.log_scales.exp(), torch.tensor(expected))
 
 
 def test_row_edits_keep_moments_and_notes_with_their_splats():
     numbers = torch.arange(7.0)
-    population = Population(Splats(numbers[:, None].repeat(1, 16)), Notes.fresh(numbers >= 4, numbers, 2))
+    splats = Splats(numbers[:, None].repeat(1, 16))
+    population = Population(splats, Notes.fresh(splats, numbers >= 4, numbers, 2))
     population.moments.first[:] = population.moments.second[:] = 10 + numbers[:, None]
     population.notes.merits[:] = numbers[:, None]
 

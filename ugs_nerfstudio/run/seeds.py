@@ -32,10 +32,11 @@ def seed_block(run: Run, block: Block, task: Task, device: torch.device) -> Popu
         chosen, is_context, distances = _choose(run, block, task, seeds[:, :3])
         splats = learning.seeding.splats(seeds[chosen], distances, on_rim[chosen])
     columns = learning.density.thinning.merit_columns if learning.density.thinning else 0
-    notes = Notes.fresh(
-        torch.from_numpy(is_context).to(device), torch.from_numpy(distances).to(device), columns
+    splats = splats.to(device)
+    is_context_on_device, distances_on_device = (
+        torch.from_numpy(values).to(device) for values in (is_context, distances)
     )
-    return Population(splats.to(device), notes)
+    return Population(splats, Notes.fresh(splats, is_context_on_device, distances_on_device, columns))
 
 
 def _seed_points(run: Run, block: Block, task: Task) -> tuple[np.ndarray, np.ndarray]:

@@ -12,6 +12,8 @@ from ugs_nerfstudio.geometry.camera import Camera
 from ugs_nerfstudio.quantities import Count, NonNegative
 
 RIM_CELLS_ACROSS = 12
+RIM_GAP = 0.5
+"""Cells between the rim and what was photographed."""
 _CELL_HASH = np.array([1, 2**19 + 1, 2**38 + 1, 2**57 + 1])
 
 
@@ -68,12 +70,17 @@ def _with_cells(
         rays = np.column_stack(
             [(x + 0.5 - grid.cx) / grid.fx, (y + 0.5 - grid.cy) / grid.fy, np.ones(len(x))]
         )
-        depths = 1 / np.maximum(nearness, np.linalg.norm(rays, axis=1) / far)
+        at_far = np.linalg.norm(rays, axis=1) / far
+        depths, is_sky = 1 / np.maximum(nearness, at_far), nearness < at_far
         positions, spacings = grid.centre + (rays * depths[:, None]) @ grid.rotation, depths / grid.fx
         pixels = photos.resized(view, grid.width, grid.height).numpy()
-        colours = pixels[:, y.clip(0, grid.height - 1), x.clip(0, grid.width - 1)].T
+        rows, columns = y.clip(0, grid.height - 1), x.clip(0, grid.width - 1)
+        # Ground colours are not carried on into the sky.
+        alike = is_sky == is_sky.reshape(grid.height + 2 * margin, -1)[rows + margin, columns + margin]
         gaps = tree.query(positions, distance_upper_bound=spacings.max())[0]
-        return np.column_stack([positions, colours, spacings])[gaps > spacings]
+        return np.column_stack([positions, pixels[:, rows, columns].T, spacings])[
+            alike & (gaps > (RIM_GAP if margin else 1) * spacings)
+        ]
 
     found = np.concatenate(for_each(candidates, range(len(grids))))
     # Photos that show the same hole propose the same cells, given sizes that are powers of two.

@@ -78,7 +78,7 @@ class Learner:
 
         self.steps_done += 1
         if units.limits and (self.steps_done % units.limits.every == 0 or self.finished):
-            units.limits.apply(splats, population.notes.distances)
+            units.limits.apply(splats, population.notes, float(task.scope.centre[2]))
         self.refiner.after_step(self.steps_done, sight, scale)
 
     def result(self) -> Splats:

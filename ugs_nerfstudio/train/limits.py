@@ -8,25 +8,34 @@ import math
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor
 
+from ugs_nerfstudio.geometry.depth_maps import unit
 from ugs_nerfstudio.quantities import Positive, PositiveCount
 from ugs_nerfstudio.splats.splats import Splats
+from ugs_nerfstudio.train.population import Notes
 
 
 @dataclass(frozen=True)
 class ShapeLimits:
     max_angle: Positive
-    """The largest standard deviation as seen from the nearest camera, in radians."""
+    """The largest standard deviation, in radians from the nearest camera, unless the seed was larger."""
+    max_height_angle: Positive
+    """The same for the vertical, where cameras look straight down. It eases off towards the horizon."""
     max_stretch: Positive
     """The longest axis over the second longest. Flat splats stay free."""
     every: PositiveCount
     """Steps between applications."""
 
-    def apply(self, splats: Splats, distances: Tensor) -> None:
+    def apply(self, splats: Splats, notes: Notes, flight_height: float) -> None:
+        distances = notes.distances
         a, b, c = splats.log_scales.T.contiguous()
         second = torch.maximum(torch.minimum(a, b), torch.minimum(torch.maximum(a, b), c))
         limits = torch.minimum(
-            (self.max_angle * distances).log(), second + math.log(max(self.max_stretch, 1))
+            (self.max_angle * distances).maximum(notes.seed_sizes).log(),
+            second + math.log(max(self.max_stretch, 1)),
         )
-        splats.log_scales.clamp_(max=limits[:, None])
+        w, x, y, z = unit(splats.quaternions.T.contiguous())
+        uprightness = torch.stack([2 * (x * z - w * y), 2 * (y * z + w * x), 1 - 2 * (x * x + y * y)]).abs()
+        steepness = ((flight_height - splats.means[:, 2]) / distances).clamp(0, 1)
+        heights = (self.max_height_angle * distances / (steepness * uprightness)).log()
+        splats.log_scales.clamp_(max=torch.minimum(limits, heights).T)

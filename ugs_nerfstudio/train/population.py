@@ -16,6 +16,8 @@ class Notes:
     is_context: Tensor
     distances: Tensor
     """From its seed to the nearest camera."""
+    seed_sizes: Tensor
+    """The longest axis of its seed."""
     evidence: Tensor
     """For growth: a weighted sum over the views since the last round."""
     evidence_weights: Tensor
@@ -25,16 +27,10 @@ class Notes:
     """[N, columns], for thinning."""
 
     @classmethod
-    def fresh(cls, is_context: Tensor, distances: Tensor, merit_columns: int = 0) -> "Notes":
-        evidence, weights, sizes = distances.new_zeros(3, len(distances))
-        return cls(
-            is_context,
-            distances,
-            evidence,
-            weights,
-            sizes,
-            distances.new_zeros(len(distances), merit_columns),
-        )
+    def fresh(cls, seeds: Splats, is_context: Tensor, distances: Tensor, merit_columns: int = 0) -> "Notes":
+        sizes, merits = seeds.log_scales.amax(dim=1).exp(), distances.new_zeros(len(seeds), merit_columns)
+        evidence, weights, screen_sizes = distances.new_zeros(3, len(seeds))
+        return cls(is_context, distances, sizes, evidence, weights, screen_sizes, merits)
 
     def mean_evidence(self) -> Tensor:
         return self.evidence / self.evidence_weights.clamp(min=torch.finfo(torch.float32).tiny)
