@@ -78,7 +78,10 @@ class OpenSplat:
         )
         times = []
         with subprocess.Popen(
-            [self.binary, self.project, *options], stdout=subprocess.PIPE, text=True
+            [self.binary, self.project, *options],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            text=True,
         ) as process:
             assert process.stdout
             for line in process.stdout:

@@ -178,10 +178,13 @@ def test_undistortion_matches_colmap(capture, tmp_path, model, distortion, downs
     camera = replace(photo.camera, width=pinhole.width, height=pinhole.height, **intrinsics)
     size = pinhole.width // downscale, pinhole.height // downscale
     photo = replace(
-        photo, name="a.png", lens=Lens(model, 160, 120, tuple(params)), camera=camera.resized(*size)
+        photo,
+        name="a.png",
+        lens=Lens(model, 160, 120, tuple(params), (pinhole.width, pinhole.height)),
+        camera=camera.resized(*size),
     )
     expected = cv2.resize(bitmap.to_array(), size, interpolation=cv2.INTER_AREA).astype(float)
-    assert np.abs(load_photo(tmp_path, photo).permute(1, 2, 0).numpy() - expected)[1:-1, 1:-1].mean() < 1.0
+    assert np.abs(load_photo(tmp_path, photo).permute(1, 2, 0).numpy() - expected)[1:-1, 1:-1].mean() < 0.8
 
 
 @pytest.mark.parametrize("form", ["orientation 6", "RGBA", "16-bit grey", "16-bit colour", "twice the size"])

@@ -22,6 +22,8 @@ class Lens:
     width: int
     height: int
     params: tuple[float, ...]
+    pinhole_size: tuple[int, int]
+    """Of the undistorted photo, before any shrinking."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -100,7 +100,13 @@ def _pinhole(camera: pycolmap.Camera) -> pycolmap.Camera:
 
 def _as_photo(image: pycolmap.Image, pinhole: pycolmap.Camera) -> Photo:
     stored = image.camera
-    lens = Lens(stored.model.name, stored.width, stored.height, tuple(stored.params.tolist()))
+    lens = Lens(
+        stored.model.name,
+        stored.width,
+        stored.height,
+        tuple(stored.params.tolist()),
+        (pinhole.width, pinhole.height),
+    )
     rotation = image.cam_from_world().rotation.matrix()
     fx, fy, cx, cy = pinhole.params.tolist()
     camera = Camera(pinhole.width, pinhole.height, fx, fy, cx, cy, rotation, image.projection_center())

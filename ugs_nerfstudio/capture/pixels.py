@@ -22,6 +22,7 @@ Result = TypeVar("Result")
 
 DECODING_ERRORS = (OSError, SyntaxError, ValueError, Image.DecompressionBombError)
 PINHOLE_MODELS = ("PINHOLE", "SIMPLE_PINHOLE")
+OVERSAMPLING = 4
 MAP_STEP = 8
 """Distortion is smooth, so it is worked out at every 8th pixel and interpolated."""
 
@@ -44,9 +45,15 @@ def decode(path: Path, at_least: tuple[int, int]) -> np.ndarray:
 def load_photo(folder: Path, photo: Photo) -> Tensor:
     """[3, H, W] uint8"""
     camera, lens = photo.camera, photo.lens
-    # Undistorting at up to twice the final size keeps the blur of its interpolation small.
-    oversampling = min(2, max(1, round(lens.width / camera.width)))
-    working = camera.resized(camera.width * oversampling, camera.height * oversampling)
+    # Undistorting well above the final size keeps the blur of its interpolation small.
+    near_full_size = lens.pinhole_size[0] < (OVERSAMPLING + 1) * camera.width
+    working = camera.resized(
+        *(
+            lens.pinhole_size
+            if near_full_size
+            else (OVERSAMPLING * camera.width, OVERSAMPLING * camera.height)
+        )
+    )
     try:
         pixels = decode(
             folder / photo.name, (math.ceil(0.9 * working.width), math.ceil(0.9 * working.height))

@@ -39,7 +39,8 @@ def overhead_view(plan: Plan, scene: Splats) -> Image.Image:
     middle, altitude = np.append(np.add(plan.bounds.low, plan.bounds.high) / 2, 0), 2 * size.max()
     above, focal = middle + np.array([0, 0, altitude]), 0.95 * OVERVIEW_SIDE * altitude / size.max()
     camera = Camera.looking_at(above, middle, np.array([0, 1, 0]), width, height, focal)
-    return as_image(render(scene, camera, Request(plan.near)).colour)
+    # Splats far smaller than a pixel come out mottled, so this draws at twice the size.
+    return as_image(render(scene, camera.resized(2 * width, 2 * height), Request(plan.near)).colour).reduce(2)
 
 
 def comparison_sheet(plan: Plan, scene: Splats) -> Image.Image:
