@@ -103,6 +103,8 @@ def main(
             outcomes.append(outcome)
             print(f"| {' | '.join(outcome.cells())} |", flush=True)
             write_json(output, {"capture": capture.name, "steps": steps, "trials": outcomes})
+        pool.close()
+        pool.join()
 
 
 def _prepare_town(capture: Path, priors: Path) -> None:
