@@ -25,7 +25,7 @@ learning:
     colour: 0.02
     harmonics: 0.005
     decay: 0.5
-  limits: { max_angle: 0.025, max_height_angle: 0.01, max_stretch: 6, every: 20 }
+  limits: { max_angle: 0.04, max_height_angle: 0.02, max_stretch: 6, every: 20 }
   harmonics: { rises: [0.3] }
   density:
     rounds: { start: 0.03, stop: 0.5, passes_between: 1, min_rounds: 10, max_rounds: 30 }

@@ -14,7 +14,8 @@ from commands import free_port, nerfstudio_command, run_nerfstudio, run_training
 from PIL import Image
 from plyfile import PlyData
 
-from ugs_nerfstudio.capture.pixels import load_photo
+from ugs_nerfstudio.render.backends import render
+from ugs_nerfstudio.render.interface import Request
 from ugs_nerfstudio.run.folder import Run
 
 
@@ -75,7 +76,8 @@ def test_ns_render_draws_the_held_out_views(finished, tmp_path):
         drawn = np.asarray(
             Image.open((tmp_path / "renders/test/rgb" / photo.name).with_suffix(".png")), float
         )
-        assert np.abs(drawn - load_photo(plan.photo_folder, photo).permute(1, 2, 0).numpy()).mean() < 15
+        expected = render(finished[0].scene().read(), photo.camera, Request(plan.near)).colour.clamp(0, 1)
+        assert np.abs(drawn - 255 * expected.permute(1, 2, 0).numpy()).mean() < 1
 
 
 def test_ns_render_makes_a_video(finished, tmp_path):

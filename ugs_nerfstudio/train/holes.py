@@ -86,4 +86,8 @@ def _with_cells(
     # Photos that show the same hole propose the same cells, given sizes that are powers of two.
     levels = np.ceil(np.log2(found[:, 6:]))
     cells = np.hstack([np.floor(found[:, :3] / 2**levels), levels]).astype(np.int64)
-    return np.vstack([seeds, found[np.unique(cells @ _CELL_HASH, return_index=True)[1], :6]])
+    found = found[np.unique(cells @ _CELL_HASH, return_index=True)[1], :6]
+    if margin:  # where a photo looks, a large solid seed would be a floater
+        for grid in grids:
+            found = found[~grid.sees(found[:, :3])]
+    return np.vstack([seeds, found])
