@@ -57,6 +57,10 @@ class Photo:
     held_out: bool = False
     exposure: Exposure | None = None
 
+    @property
+    def loaded_bytes(self) -> int:
+        return 3 * self.camera.width * self.camera.height
+
 
 @dataclass(frozen=True, eq=False)
 class Points:
@@ -69,6 +73,10 @@ class Points:
 
     def seen_in(self, photo: int) -> np.ndarray:
         return self.sightings.indices[self.sightings.indptr[photo] : self.sightings.indptr[photo + 1]]
+
+    def seen_in_any(self, photos: list[int]) -> np.ndarray:
+        """A mask over the points."""
+        return self.sightings[photos].sum(axis=0) > 0
 
     def of_views(self, photos: list[int]) -> list[np.ndarray]:
         return [self.positions[self.seen_in(photo)] for photo in photos]

@@ -15,13 +15,9 @@ MAX_DISAGREEMENT = np.radians(30)
 
 def local_from_source(capture: Capture) -> Similarity:
     """The unit of length stays that of the poses."""
-    cameras = [photo.camera for photo in capture.photos]
-    centres, middle = (
-        np.array([camera.centre for camera in cameras]),
-        np.median(capture.points.positions, axis=0),
-    )
+    centres, middle = capture.camera_centres(), np.median(capture.points.positions, axis=0)
     points = capture.points.positions - middle
-    up = up_axis(points, centres - middle, np.array([camera.rotation[0] for camera in cameras]))
+    up = up_axis(points, centres - middle, np.array([photo.camera.rotation[0] for photo in capture.photos]))
 
     level = np.linalg.svd(up[None])[2][1:]
     corners = cv2.boxPoints(cv2.minAreaRect(((centres - middle) @ level.T).astype(np.float32)))

@@ -135,7 +135,7 @@ class PhotoStore:
 
     def __init__(self, folder: Path, photos: Sequence[Photo], max_bytes: float) -> None:
         self.folder, self.photos = folder, photos
-        sizes = np.cumsum([3 * photo.camera.width * photo.camera.height for photo in photos])
+        sizes = np.cumsum([photo.loaded_bytes for photo in photos])
         self._kept = for_each(self._load, photos[: int((sizes <= max_bytes).sum())])
 
     def resized(self, index: int, width: int, height: int) -> Tensor:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import numpy as np
 import torch
 from nerfstudio.data.dataparsers.base_dataparser import DataParser, DataParserConfig, DataparserOutputs
 from nerfstudio.data.scene_box import SceneBox
@@ -77,9 +76,12 @@ class UrbanDataParser(DataParser):
 
         photos, points = self.photos(split), self.run.points
         outputs = self.outputs(photos)
-        outputs.image_filenames = for_each(self._undistorted_copy, photos)
+        numbers = {photo.name: number for number, photo in enumerate(self.run.plan.photos)}
+        outputs.image_filenames = for_each(
+            lambda photo: self._undistorted_copy(photo, numbers[photo.name]), photos
+        )
         outputs.dataparser_transform = outputs.dataparser_transform.float()
-        seen = np.flatnonzero(points.sightings[self._views].sum(axis=0))
+        seen = points.seen_in_any(self._views)
         outputs.metadata = {
             "points3D_xyz": torch.from_numpy(
                 self.run.plan.unit_from_local.apply(points.positions[seen])
@@ -88,11 +90,10 @@ class UrbanDataParser(DataParser):
         }
         return outputs
 
-    def _undistorted_copy(self, photo: Photo) -> Path:
+    def _undistorted_copy(self, photo: Photo, number: int) -> Path:
         from ugs_nerfstudio.capture.pixels import load_photo
         from ugs_nerfstudio.deliver.pictures import as_image, save_image
 
-        number = [planned.name for planned in self.run.plan.photos].index(photo.name)
         path = self.run.folder / f"photos-{photo.camera.width}" / f"{number:05d}.png"
         save_image(path, as_image(load_photo(self.run.plan.photo_folder, photo)))
         return path

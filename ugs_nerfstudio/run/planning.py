@@ -38,7 +38,7 @@ def plan_run(folder: Path, data: Path, settings: Settings, device: torch.device)
         recipe.defaults.blocks or recipe.planning.partition.fewest(plan.point_count),
         memory.fewest_blocks(
             expected_splats(settings, recipe.learning, plan),
-            sum(3 * photo.camera.width * photo.camera.height for photo in plan.photos),
+            sum(photo.loaded_bytes for photo in plan.photos),
         ),
     )
     check_block_count(capture, count)

@@ -42,7 +42,7 @@ def seed_block(run: Run, block: Block, task: Task, device: torch.device) -> Popu
 def _seed_points(run: Run, block: Block, task: Task) -> tuple[np.ndarray, np.ndarray]:
     """Rows of position and colour, and a mask of those on the rim."""
     points, plan, holes = run.points, run.plan, run.recipe.learning.holes
-    relevant = block.trained.contains(points.positions) | (points.sightings[block.views].sum(axis=0) > 0)
+    relevant = block.trained.contains(points.positions) | points.seen_in_any(block.views)
     seeds = np.hstack([points.positions[relevant], points.colours[relevant]])
     if not holes:
         return seeds, np.zeros(len(seeds), bool)

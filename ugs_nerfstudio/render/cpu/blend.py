@@ -129,6 +129,12 @@ def _pass_through(clear: Stack, quad: int, alpha: Lanes) -> Lanes:
 
 
 @inline
+def _tile_corner(tile: int, padded_width: int) -> tuple[int, int]:
+    row, left = divmod(tile * TILE, padded_width)
+    return left, row * TILE
+
+
+@inline
 def _corner(quad: int, left: int, top: int) -> tuple[int, int]:
     return left + quad % TILE_QUADS * QUAD, top + quad // TILE_QUADS * QUAD
 
@@ -218,8 +224,7 @@ def blend(
             if tile >= len(first_entries) - 1:
                 break
             start, end = first_entries[tile], first_entries[tile + 1]
-            top, left = divmod(tile * TILE, planes.shape[2])
-            top *= TILE
+            left, top = _tile_corner(tile, planes.shape[2])
             _blend_tile(
                 footprints, entries[start:end], background, left, top, width, height, planes, drawn[start:end]
             )
@@ -317,8 +322,7 @@ def unblend(
             if tile >= len(first_entries) - 1:
                 break
             start, end = first_entries[tile], first_entries[tile + 1]
-            top, left = divmod(tile * TILE, planes.shape[2])
-            top *= TILE
+            left, top = _tile_corner(tile, planes.shape[2])
             _unblend_tile(
                 footprints,
                 entries[start:end],
