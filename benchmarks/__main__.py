@@ -25,6 +25,8 @@ def main(
     downscale: int = 2,
     splats: tuple[int, ...] = (40_000, 300_000),
     steps: tuple[int, ...] = (250, 500, 1000, 2000, 4000),
+    blocks: int = 1,
+    baseline: bool = False,
     output: Path = Path("outputs/benchmark.json"),
 ) -> None:
     """Time a step by stage, and measure held-out quality against wall time.
@@ -35,6 +37,8 @@ def main(
         downscale: Shrink the photos this many times.
         splats: The scene sizes at which a step is timed.
         steps: The lengths of the whole runs.
+        blocks: Of the whole runs.
+        baseline: Also train the splatfacto recipe for 7,000 steps, to compare with.
         output: Where the figures go.
     """
     with tempfile.TemporaryDirectory() as name:
@@ -48,7 +52,7 @@ def main(
         figures: dict[str, Any] = {"capture": capture.name, "downscale": downscale}
         figures["step"] = [_step(run, count, peer) for count in splats]
         if steps:
-            figures |= _whole_runs(run, folder, steps, peer)
+            figures |= _whole_runs(run, folder, steps, blocks, peer, baseline)
     write_json(output, figures)
     print(f"Wrote {output}")
 
@@ -65,30 +69,30 @@ def _step(run: Run, count: int, peer: OpenSplat | None) -> dict[str, Any]:
     return {"ours": ours, "opensplat_milliseconds": theirs}
 
 
-def _whole_runs(run: Run, folder: Path, lengths: tuple[int, ...], peer: OpenSplat | None) -> dict[str, Any]:
-    results, flags = [], ["--downscale", str(run.plan.downscale)]
-    quality.train(run.job.data, folder / "warm-up", 1, flags)  # kernels and files are cached from here on
+def _whole_runs(
+    run: Run, folder: Path, lengths: tuple[int, ...], blocks: int, peer: OpenSplat | None, baseline: bool
+) -> dict[str, Any]:
+    def train(name: str, steps: int, *flags: object) -> quality.Result:
+        return quality.train(run.job.data, folder / name, steps, "--downscale", run.plan.downscale, *flags)[0]
+
+    train("warm-up", 1)  # kernels and files are cached from here on
+    results, rivals = [], {}
     for steps in lengths:
-        results.append(result := quality.train(run.job.data, folder / str(steps), steps, flags))
-        print(
-            f"{steps:,} steps: {result.seconds:.1f} s, {result.splats:,} splats, {result.scores}", flush=True
+        results.append(train(str(steps), steps, "--blocks", blocks))
+        print(results[-1], flush=True)
+    if baseline:
+        rivals["splatfacto"] = train("baseline", 7000, "--recipe", "splatfacto")
+    if peer:
+        seconds, scene = peer.train()
+        scores = mean_scores(score_held_out(run.plan, scene.moved(run.plan.source_from_local.inverse())))
+        rivals["opensplat"] = quality.Result(4000, seconds, len(scene), scores)
+    for name, rival in rivals.items():
+        first = min((one.seconds for one in results if one.reaches(rival)), default=None)
+        verdict = (
+            f"{rival.seconds / first:.1f} times as long as ours" if first else "none of our runs reaches it"
         )
-    if not peer:
-        return {"runs": results}
-    seconds, scene = peer.train()
-    scores = mean_scores(score_held_out(run.plan, scene.moved(run.plan.source_from_local.inverse())))
-    print(f"OpenSplat: {seconds:.0f} s, {len(scene):,} splats, {scores}")
-    matching = [
-        one.seconds
-        for one in results
-        if one.scores.psnr_cc >= scores.psnr_cc and one.scores.ssim >= scores.ssim
-    ]
-    print(
-        f"  {seconds / min(matching):.1f} times as long as ours"
-        if matching
-        else "  None of our runs matches it."
-    )
-    return {"runs": results, "opensplat": quality.Result(4000, seconds, len(scene), scores)}
+        print(f"{name}, {rival}: {verdict}")
+    return {"runs": results, **rivals}
 
 
 if __name__ == "__main__":

@@ -16,8 +16,8 @@ A, no coarse to fine: { base: urban-gs-spatial, learning: { resolution: null } }
 A, no thinning: { base: urban-gs-spatial, learning: { density: { thinning: null } } }
 A, thinning by opacity:
   base: urban-gs-spatial
-  learning: { density: { thinning: { unit: OpacityThinning, times: [0.4, 0.6], ratio: 0.2 } } }
-A, thinning 0.1: { base: urban-gs-spatial, learning: { density: { thinning: { ratio: 0.1 } } } }
+  learning: { density: { thinning: { unit: OpacityThinning, times: [0.4, 0.85], ratio: 0.12 } } }
+A, thinning 0.2: { base: urban-gs-spatial, learning: { density: { thinning: { ratio: 0.2 } } } }
 A, thinning 0.4: { base: urban-gs-spatial, learning: { density: { thinning: { ratio: 0.4 } } } }
 A, no depth loss: { base: urban-gs-spatial, learning: { supervision: null } }
 A, depth weight 0.1:
@@ -37,7 +37,7 @@ C, no thinning:
   learning: { density: { thinning: null } }
 C, thinning by opacity:
   base: urban-gs-surface
-  learning: { density: { thinning: { unit: OpacityThinning, times: [0.3, 0.5, 0.7], ratio: 0.15 } } }
+  learning: { density: { thinning: { unit: OpacityThinning, times: [0.3, 0.52, 0.8], ratio: 0.09 } } }
 C, own cameras only: { base: urban-gs-surface, planning: { views: { min_loss: 1 } } }
 C, no geometry losses: { base: urban-gs-surface, learning: { supervision: null, flattening: null } }
 C, noisy true depth: { base: urban-gs-surface, priors: true }

@@ -1,22 +1,31 @@
 """What only the generated town can tell: priors from its true depth, and how true a surface is."""
 
+import itertools
 from dataclasses import replace
 from pathlib import Path
 
 import cv2
 import numpy as np
+import torch
+from scipy.spatial import KDTree
 
 from ugs_nerfstudio.capture.loading import load_capture
 from ugs_nerfstudio.deliver.accuracy import surface_scores
+from ugs_nerfstudio.deliver.evaluation import Scores, mean_scores, score
 from ugs_nerfstudio.deliver.mesh import fuse_mesh
+from ugs_nerfstudio.geometry.camera import Camera
+from ugs_nerfstudio.geometry.frames import Similarity
 from ugs_nerfstudio.geometry.region import Region
 from ugs_nerfstudio.priors.making import make_priors
+from ugs_nerfstudio.render.backends import render
+from ugs_nerfstudio.render.interface import Request
 from ugs_nerfstudio.run.folder import Run
 from ugs_nerfstudio.town.spec import TownSpec
 from ugs_nerfstudio.town.world import Town
 
 F1_METRES = 0.3
 """Two pixels on the ground."""
+FLOATING_METRES = 2
 DEPTH_NOISE = 0.01
 """Of the depth, in smooth waves about an eighth of a photo long."""
 
@@ -37,9 +46,36 @@ def write_noisy_priors(capture: Path, folder: Path) -> None:
 def surface_f1(run: Run, spec: TownSpec) -> float:
     """Over the surveyed square."""
     town = Town(spec)
-    local_from_town = run.plan.source_from_local.inverse() @ town.source_from_town
     truth = town.surface_points(0.7 * F1_METRES)
     mesh = fuse_mesh(run.plan, run.scene().read())
     square = Region(-spec.size / 2, -spec.size / 2, spec.size / 2, spec.size / 2)
-    in_town = replace(mesh, vertices=local_from_town.inverse().apply(mesh.vertices))
+    in_town = replace(mesh, vertices=_town_from_local(run, town).apply(mesh.vertices))
     return surface_scores(in_town, truth, square, F1_METRES).f1
+
+
+def off_path_scores(run: Run, town: Town, spec: TownSpec) -> Scores:
+    """Views into the town from half the flight height, tilted by 45 degrees and turned 45 from the strips."""
+    scene, usual, views = run.scene().read().moved(_town_from_local(run, town)), town.cameras[0], {}
+    for x, y, reach in itertools.product((-1, 1), (-1, 1), (0.2, 0.35, 0.5)):
+        centre = np.array([x * reach * spec.size, y * reach * spec.size, spec.flight_height / 2])
+        target = centre - (x, y, np.sqrt(2))
+        camera = Camera.looking_at(centre, target, np.array([0, 0, 1]), usual.width, usual.height, usual.fx)
+        photo = torch.from_numpy(town.render(camera)[0] * 255).round().to(torch.uint8).permute(2, 0, 1)
+        views[str(centre)] = score(render(scene, camera, Request(near=0.5)).colour, photo)
+    return mean_scores(views)
+
+
+def floating_share(run: Run, town: Town) -> float:
+    """Of the summed opacity: the splats that are that far above the ground, and from every wall and roof."""
+    scene, surface = run.scene().read().moved(_town_from_local(run, town)), town.surface_points(0.25)
+    means = scene.means.numpy()
+    apart = KDTree(surface).query(means, distance_upper_bound=FLOATING_METRES)[0] == np.inf
+    # A splat inside a building is hidden, and so no floater.
+    below = surface[KDTree(surface[:, :2]).query(means[apart, :2], k=4)[1], 2].max(axis=1)
+    return float(
+        scene.opacities()[apart][means[apart, 2] > below + FLOATING_METRES].sum() / scene.opacities().sum()
+    )
+
+
+def _town_from_local(run: Run, town: Town) -> Similarity:
+    return town.source_from_town.inverse() @ run.plan.source_from_local

@@ -1,12 +1,13 @@
 # Paper B, with its schedules scaled to the run. See docs/methods/scheduled.md.
 version: 1
-base: 3dgs
+base: 3dgs-short
 
 planning:
   partition: { leaf_points: 300000 }
   context: { unit: OverlapContext, colour_only: true }
 
 learning:
+  framing: { masked: true }
   rates: { hold_position_until: 0.5 }
   resolution: { unit: SpectralRamp, start_energy: 0.25, max_shrink: 8, until: 0.5 }
   density:

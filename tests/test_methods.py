@@ -61,7 +61,7 @@ def looking_down(x, y, height=10.0):
 
 def survey_of(cameras, points, coarse=None):
     capture = Capture([], Path(), [Photo("", None, camera) for camera in cameras], Points(points, None, None))
-    return Survey(capture, Region(-40, -20, 40, 20), 0.1, coarse)
+    return Survey(capture, Region(-40, -20, 40, 20), 0.1, 240, coarse)
 
 
 def test_scene_length_is_the_radius_of_the_papers_or_the_extent_of_nerfstudio():
@@ -332,3 +332,14 @@ def test_full_length_recipes_keep_the_published_timing(recipe, steps, rounds):
     learning = build_recipe(read_recipe(recipe)).learning
     assert learning.effort.steps(400) == steps
     np.testing.assert_allclose(learning.density.rounds.steps(steps, 400), rounds, atol=2)
+
+
+@pytest.mark.parametrize("paper", ["spatial", "scheduled", "surface"])
+def test_full_length_recipes_take_none_of_the_help_that_short_runs_get(paper):
+    ours, plain = (
+        build_recipe(read_recipe(name)).learning for name in (f"urban-gs-{paper}-published", "3dgs")
+    )
+    assert (ours.holes, ours.framing, ours.limits, ours.background) == (None, None, None, plain.background)
+    assert replace(ours.seeding, flatness=1) == plain.seeding
+    assert (ours.rates.rotation, ours.rates.colour) == (plain.rates.rotation, plain.rates.colour)
+    assert ours.rates.log_scale == plain.rates.log_scale * (0.8 if paper == "surface" else 1)

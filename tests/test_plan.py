@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -7,22 +8,25 @@ from commands import CPU, ugs
 from PIL import Image
 from scipy.sparse import csr_array
 
-from ugs_nerfstudio.capture.capture import Capture, Points
+from ugs_nerfstudio.capture.capture import Capture, Photo, Points
 from ugs_nerfstudio.errors import UserError
+from ugs_nerfstudio.geometry.camera import Camera
 from ugs_nerfstudio.geometry.region import Region
-from ugs_nerfstudio.plan.assignment import SharedPoints
+from ugs_nerfstudio.plan.assignment import SharedPoints, ShownArea
 from ugs_nerfstudio.plan.context import OverlapContext, SeenContext
 from ugs_nerfstudio.plan.partition import KdTree
 from ugs_nerfstudio.plan.survey import Survey
 from ugs_nerfstudio.run.folder import Run
+from ugs_nerfstudio.run.forecast import duration
 from ugs_nerfstudio.run.planning import plan_run
 from ugs_nerfstudio.run.settings import Settings
+from ugs_nerfstudio.run.sizing import LONGEST_SIDE
 
 
 def survey_of(positions, sightings=((True,),)):
     sightings = csr_array(np.array(sightings, bool))
     capture = Capture([], Path(), [None] * sightings.shape[0], Points(positions, None, sightings))
-    return Survey(capture, None, None, None)
+    return Survey(capture, None, None, None, None)
 
 
 def site(rng, shape):
@@ -71,6 +75,20 @@ def test_a_photo_joins_a_block_by_either_share():
     assert chosen.tolist() == [[True, True, False, True, False], [False, True, True, True, True]]
 
 
+def test_the_block_that_owns_the_sky_gets_the_photos_that_show_it():
+    rng = np.random.default_rng(0)
+    ground = np.column_stack([rng.uniform(-40, 40, 300), rng.uniform(-40, 40, 300), np.zeros(300)])
+    cameras = [
+        Camera.looking_at(np.array([0, y, 20.0]), np.array([0, 0, 15]), np.array([0, 0, 1]), 80, 60, 60)
+        for y in (-70, 70)
+    ]
+    points = Points(ground, None, csr_array(np.ones((2, 300), bool)))
+    capture = Capture([], Path(), [Photo("", None, camera) for camera in cameras], points)
+    regions = list(Region().split(1, 500))  # the second holds no point, and the sky to the north
+    chosen = ShownArea(min_share=0.05).views(Survey(capture, None, 0.1, 1000, None), regions)
+    assert chosen.tolist() == [[True, True], [True, False]]
+
+
 def test_context_is_the_overlap_or_all_that_lies_beyond_it():
     positions = np.array([[0.0, 0, 0], [11, 0, 0], [50, 0, 0]])
     regions = Region(x_max=10), Region(x_max=12)
@@ -83,11 +101,27 @@ def test_ugs_plan_writes_a_plan_and_a_map(capture, tmp_path, capsys):
     plan = Run.open(tmp_path).plan
     trained = {view for block in plan.blocks for view in block.views}
     assert trained == {k for k in range(len(plan.photos)) if k % 5}
-    assert "3 blocks" in capsys.readouterr().out
+    said = (
+        r"at \d+x\d+, .* 3 blocks .*\n2,000 steps for each block, at most [\d,]+ splats\. .* take about \d+"
+    )
+    assert re.search(said, capsys.readouterr().out)
     assert 75 < plan.photos[0].camera.width < 85
     assert json.loads((tmp_path / "plan.json").read_text())["version"] == 1
     red, green, blue = np.asarray(Image.open(tmp_path / "plan.png").convert("RGB")).T
     assert ((red == 214) & (green == 39) & (blue == 40)).sum() > 1000  # the outlines
+
+
+@pytest.mark.parametrize(
+    ("seconds", "said"), [(0.2, "5 seconds"), (43, "45 seconds"), (200, "3 minutes"), (9000, "2.5 hours")]
+)
+def test_a_duration_is_rounded_as_people_say_it(seconds, said):
+    assert duration(seconds) == f"about {said}"
+
+
+@pytest.mark.parametrize(("recipe", "downscale"), [("preview", 4), ("urban-gs", 2), ("quality", 1)])
+def test_the_photo_size_follows_the_recipe(capture, tmp_path, monkeypatch, recipe, downscale):
+    monkeypatch.setitem(LONGEST_SIDE, "cpu", 84)
+    assert plan_run(tmp_path, capture, Settings(recipe=recipe), CPU).plan.downscale == downscale
 
 
 def test_less_memory_gives_more_blocks(capture, tmp_path):

@@ -39,7 +39,7 @@ def priors_of(capture, folder):
     capture = for_training(capture)
     seen = [capture.points.positions[capture.points.seen_in(index)] for index in range(len(capture.photos))]
     store = PriorStore(capture.photos, seen, folder)
-    priors = [store.resized(index, WIDTH, HEIGHT).to(torch.device("cpu")) for index in range(len(seen))]
+    priors = [store.resized(index, WIDTH, HEIGHT) for index in range(len(seen))]
     for prior in priors:
         assert prior.inverse_depth.shape == prior.confidence.shape == (HEIGHT, WIDTH)
         assert prior.inverse_depth.dtype == torch.float32

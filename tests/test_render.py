@@ -10,7 +10,10 @@ import torch
 from scenes import random_camera, random_similarity, random_splats
 
 from ugs_nerfstudio.geometry.camera import Camera
+from ugs_nerfstudio.geometry.frames import Similarity
 from ugs_nerfstudio.render import cuda, reference
+from ugs_nerfstudio.render.clusters import Clusters
+from ugs_nerfstudio.render.constants import CLUSTER
 from ugs_nerfstudio.render.cpu import renderer as cpu
 from ugs_nerfstudio.render.interface import ImageGradients, Request
 from ugs_nerfstudio.render.surface import normals, plane_depth
@@ -168,3 +171,28 @@ def test_cpu_skips_a_splat_whose_position_is_broken(poison):
     splats.log_scales[:3] = -60
     splats.opacity_logits[:3] = -5.5
     torch.testing.assert_close(cpu.render(splats, camera, EVERYTHING).colour, expected, atol=5e-3, rtol=0)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_culling_clusters_changes_nothing(backend, seed):
+    rng = np.random.default_rng(seed)
+    camera = random_camera(rng)
+    splats = random_splats(rng, camera, count=6 * CLUSTER + 77, slope=3, scale=(0.01, 0.1), degree=0)
+    places = (splats.means.numpy() - camera.centre) @ camera.rotation.T
+    splats = splats[np.argsort(places[:, 0])].moved(upright := Similarity(camera.rotation))
+    camera = camera.moved(upright)
+    clusters = Clusters.of(splats).seen_by(camera)
+    assert 0 < len(clusters) < 7
+    whole, culled = (
+        run(backend, splats, camera, replace(EVERYTHING, clusters=one)) for one in (None, clusters)
+    )
+    torch.testing.assert_close(culled, whole)
+
+
+def test_clusters_that_are_not_asked_for_are_left_out(backend):
+    rng = np.random.default_rng(0)
+    camera = random_camera(rng)
+    splats = random_splats(rng, camera, count=CLUSTER + 30, degree=0)
+    last = run(backend, splats, camera, replace(EVERYTHING, clusters=np.array([1])))
+    torch.testing.assert_close(last["colour"], run(backend, splats[CLUSTER:], camera)["colour"])
+    assert not run(backend, splats, camera, replace(EVERYTHING, clusters=np.array([], int)))["alpha"].any()

@@ -133,7 +133,15 @@ def test_the_photo_count_follows_the_area(size, photos):
 
 
 @pytest.mark.parametrize(
-    "bad", [{"size": 0}, {"size": np.nan}, {"photo_width": 4}, {"flight_height": 10}, {"seed": -1}]
+    "bad",
+    [
+        {"size": 0},
+        {"size": np.nan},
+        {"photo_width": 4},
+        {"flight_height": 10},
+        {"seed": -1},
+        {"pose_noise": -1},
+    ],
 )
 def test_a_bad_option_is_named(bad):
     with pytest.raises(UserError, match=next(iter(bad))):

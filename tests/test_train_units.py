@@ -4,7 +4,7 @@ import torch
 from scenes import random_camera, random_splats
 from skimage.metrics import structural_similarity
 
-from ugs_nerfstudio.capture.surface import inverse_depths
+from ugs_nerfstudio.capture.surface import cell_centres, places_at
 from ugs_nerfstudio.deliver.evaluation import score
 from ugs_nerfstudio.geometry.camera import Camera
 from ugs_nerfstudio.render.comparison import l1_and_ssim, l1_and_ssim_in_torch
@@ -132,6 +132,14 @@ def test_growth_happens_for_any_number_of_views_and_steps(views, steps):
     assert (rounds[0], rounds[-1]) == (steps // 10, steps * 6 // 10)
 
 
+def test_a_slope_in_one_corner_puts_no_sky_under_the_ground():
+    camera = Camera.looking_at(np.array([0, 0, 50.0]), np.zeros(3), np.array([0, 1, 0]), 100, 80, 70)
+    x, y = np.random.default_rng(0).uniform(20, 24, (2, 30))
+    found = places_at(camera, np.column_stack([x, y, 2 * (x - 20)]), cell_centres(camera), far=5000)
+    assert not found.is_sky.any()
+    assert found.positions[:, 2].min() > -13
+
+
 def test_level_ground_is_carried_on_to_the_horizon_despite_stray_points():
     rng = np.random.default_rng(0)
     camera = Camera.looking_at(
@@ -140,6 +148,7 @@ def test_level_ground_is_carried_on_to_the_horizon_despite_stray_points():
     points = np.column_stack([rng.uniform(-20, 20, 200), rng.uniform(60, 120, 200), np.zeros(200)])
     points[:2, 2] = 30
     pixels, depths = camera.project(np.array([[60, 150, 0], [-200, 900, 0], [0, 900, 200.0]]))
-    found = inverse_depths(camera, points, pixels)
-    np.testing.assert_allclose(found[:2], 1 / depths[:2], rtol=0.02)
-    assert found[2] < 0
+    found = places_at(camera, points, pixels, far=5000)
+    np.testing.assert_allclose(found.depths[:2], depths[:2], rtol=0.02)
+    assert found.is_sky.tolist() == [False, False, True]
+    assert np.linalg.norm(found.positions[2] - camera.centre) == pytest.approx(5000)

@@ -48,8 +48,10 @@ class SharedPointExposure:
         terms = _solve(design, samples.points, samples.log_colours, self.prior)
 
         gains = np.exp(terms[: len(training)])
+        # Cameras expose longer over dark ground, so gains that average 1 would change the mean colour.
+        gains *= (samples.photo_means / gains).sum(axis=0) / samples.photo_means.sum(axis=0)
         photos = list(capture.photos)
-        for index, gain, first in zip(training, gains / gains.mean(axis=0), first_falloff, strict=True):
+        for index, gain, first in zip(training, gains, first_falloff, strict=True):
             photos[index] = replace(photos[index], exposure=Exposure(gain, terms[first : first + 2]))
         return replace(capture, photos=photos)
 
@@ -60,6 +62,8 @@ class _Samples:
     points: np.ndarray
     radii2: np.ndarray
     log_colours: np.ndarray
+    photo_means: np.ndarray
+    """One row for each photo, not each sample."""
 
 
 def _samples(capture: Capture, training: list[int]) -> _Samples:
@@ -83,6 +87,7 @@ def _samples(capture: Capture, training: list[int]) -> _Samples:
             seen[usable],
             radii2[usable],
             np.log(colours[usable], dtype=float),
+            thumbnail.mean(axis=(1, 2))[None] + 1e-6,
         )
 
     return _Samples(*map(np.concatenate, zip(*for_each(sample, range(len(training))), strict=True)))

@@ -35,7 +35,7 @@ def load_capture(folder: Path, holdout: str | None) -> Capture:
     return capture
 
 
-def downscale_to_fit(capture: Capture, longest_side: int) -> int:
+def downscale_to_fit(capture: Capture, longest_side: float) -> int:
     return math.ceil(
         max(max(photo.camera.width, photo.camera.height) for photo in capture.photos) / longest_side
     )

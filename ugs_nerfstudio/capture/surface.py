@@ -9,24 +9,47 @@ from ugs_nerfstudio.geometry.camera import Camera
 
 NEIGHBOURS = 5
 MIN_POINTS = 8
+DEEPEST = 1.25
+"""How far below a camera the ground may lie, against its lowest points."""
 
 
 class Surface(NamedTuple):
     inverse_depths: np.ndarray
+    """They fall to zero and below over the horizon."""
     gaps: np.ndarray
     """The mean distance to the nearest points, in longest sides of the photo."""
     roughness: np.ndarray
     """How far those points are from lying parallel to the plane, in inverse depth."""
 
 
-def inverse_depths(camera: Camera, points: np.ndarray, pixels: np.ndarray) -> np.ndarray | None:
-    """At `pixels` [M, 2]. It falls to zero and below over the horizon. None if the points are too few."""
-    surface = surface_at(camera, points, pixels)
-    return None if surface is None else surface.inverse_depths
+class Places(NamedTuple):
+    positions: np.ndarray
+    depths: np.ndarray
+    is_sky: np.ndarray
+
+
+def places_at(camera: Camera, points: np.ndarray, pixels: np.ndarray, far: float) -> Places | None:
+    """What `pixels` [M, 2] show, in a frame with z up. The sky lies at distance `far`."""
+    if (surface := surface_at(camera, points, pixels)) is None:
+        return None
+    slopes = (pixels - (camera.cx, camera.cy)) / (camera.fx, camera.fy)
+    rays = np.column_stack([slopes, np.ones(len(pixels))]) @ camera.rotation
+    nearness, at_far = surface.inverse_depths, np.linalg.norm(rays, axis=1) / far
+    # A few points in one corner can tilt the plane so far that it puts sky under the ground.
+    if (height := camera.centre[2] - np.quantile(points[:, 2], 0.05)) > 0:
+        nearness = np.maximum(nearness, -rays[:, 2] / (DEEPEST * height))
+    depths = 1 / np.maximum(nearness, at_far)
+    return Places(camera.centre + rays * depths[:, None], depths, nearness < at_far)
+
+
+def cell_centres(grid: Camera, margin: int = 0) -> np.ndarray:
+    """[rows * columns, 2], of a coarse camera's pixels and `margin` more on every side."""
+    y, x = np.mgrid[-margin : grid.height + margin, -margin : grid.width + margin].reshape(2, -1)
+    return np.column_stack([x, y]) + 0.5
 
 
 def surface_at(camera: Camera, points: np.ndarray, pixels: np.ndarray) -> Surface | None:
-    """`inverse_depths`, and how well the points support them.
+    """The surface at `pixels` [M, 2], and how well the points support it. None if they are too few.
 
     A plane is linear in inverse depth, so it carries on sensibly where there are no points. Near points,
     their own offsets from the plane are added.
@@ -38,9 +61,8 @@ def surface_at(camera: Camera, points: np.ndarray, pixels: np.ndarray) -> Surfac
     known, wanted = (np.column_stack([where / size, np.ones(len(where))]) for where in (places, pixels))
     weights = np.ones(len(depths))
     for _ in range(4):
-        plane = np.linalg.lstsq((known.T * weights) @ known, (known.T * weights) @ (1 / depths), rcond=None)[
-            0
-        ]
+        weighted = known.T * weights
+        plane = np.linalg.lstsq(weighted @ known, weighted @ (1 / depths), rcond=None)[0]
         offsets = 1 / depths - known @ plane
         weights = 1 / (1 + (offsets / (2 * np.median(np.abs(offsets)) + 1e-6 / np.median(depths))) ** 2)
     distances, nearest = KDTree(known[:, :2]).query(wanted[:, :2], NEIGHBOURS)

@@ -16,9 +16,11 @@ def plan(data: Path, output: Path, settings: tyro.conf.OmitArgPrefixes[Settings]
         output: The folder for the plan. `ns-train urban-gs --plan` trains it.
     """
     from ugs_nerfstudio.render.backends import default_device
-    from ugs_nerfstudio.run.planning import describe, plan_run
+    from ugs_nerfstudio.run.forecast import describe
+    from ugs_nerfstudio.run.planning import plan_run
 
     if (output / "config.yml").exists():
         raise UserError(f"{output} holds a run, which a new plan would spoil. Choose another --output.")
-    run = plan_run(output, data, settings, default_device())
-    print(f"{describe(run)}\nWrote {run.plan_path} and {run.map_path}")
+    run = plan_run(output, data, settings, device := default_device())
+    print(describe(run, run.untrained_blocks(), settings, device))
+    print(f"Wrote {run.plan_path} and {run.map_path}")

@@ -23,7 +23,7 @@ SHEET_WIDTH, SHEET_PAIRS = 1800, 4
 def as_image(pixels: Tensor) -> Image.Image:
     """From [3, H, W], uint8 or float."""
     if pixels.is_floating_point():
-        pixels = (pixels.clamp(0, 1) * 255).round().to(torch.uint8)
+        pixels = pixels.clamp(0, 1).mul_(255).add_(0.5).to(torch.uint8)
     return Image.fromarray(pixels.permute(1, 2, 0).cpu().numpy())
 
 

@@ -1,5 +1,6 @@
 """The pinhole camera. It looks along +z with x right and y down; pixel centres lie at n + 0.5."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -35,6 +36,23 @@ class Camera:
         x, y = width / self.width, height / self.height
         return replace(
             self, width=width, height=height, fx=self.fx * x, fy=self.fy * y, cx=self.cx * x, cy=self.cy * y
+        )
+
+    def in_cells(self, cell_pixels: float) -> "Camera":
+        """The same view, with one pixel for each square of about this size."""
+        return self.resized(math.ceil(self.width / cell_pixels), math.ceil(self.height / cell_pixels))
+
+    def cropped(self, rows: slice, columns: slice) -> "Camera":
+        width, height = columns.stop - columns.start, rows.stop - rows.start
+        return replace(self, width=width, height=height, cx=self.cx - columns.start, cy=self.cy - rows.start)
+
+    def bounding_planes(self, margin: float) -> np.ndarray:
+        """[5, 3], normals that point into the view, widened by a share of its size. All pass the centre."""
+        left, top = (self.cx + margin * self.width) / self.fx, (self.cy + margin * self.height) / self.fy
+        right = ((1 + margin) * self.width - self.cx) / self.fx
+        bottom = ((1 + margin) * self.height - self.cy) / self.fy
+        return (
+            np.array([[1, 0, left], [-1, 0, right], [0, 1, top], [0, -1, bottom], [0, 0, 1]]) @ self.rotation
         )
 
     def moved(self, new_from_old: Similarity) -> "Camera":

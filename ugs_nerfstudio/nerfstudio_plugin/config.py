@@ -3,6 +3,7 @@
 A run's config.yml names the config classes by their import paths, so those must stay as they are.
 """
 
+import gc
 import logging
 import os
 from dataclasses import dataclass, field, replace
@@ -66,13 +67,16 @@ class UrbanTrainerConfig(Settings, TrainerConfig):
 
     def save_config(self) -> None:
         """nerfstudio calls this before anything starts, so bad input is refused here."""
-        from ugs_nerfstudio.run.planning import describe
+        gc.freeze()  # each collection would else walk all that nerfstudio has imported, for 0.3 s
+        from ugs_nerfstudio.run.forecast import describe
 
         log_to_terminal()
         with short_errors():
             self._check_stock_flags()
             run = self._run()
-            log.info(describe(run))
+            log.info(
+                describe(run, run.untrained_blocks(self.block), self, torch.device(self.machine.device_type))
+            )
             self.timestamp, self.pipeline.datamanager.data = run.folder.name, run.folder
             # What is saved describes the whole run, so that --load-config carries it on from anywhere.
             with replacing(run.folder / "config.yml") as partial:

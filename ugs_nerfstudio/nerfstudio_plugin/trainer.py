@@ -32,8 +32,7 @@ class UrbanTrainer(Trainer):
             if self.viewer_state:
                 log.info(self.viewer_state.viewer_info[0])
             live = LiveView(self, run)
-            numbers = [number for number in run.untrained_blocks() if config.block in (None, number)]
-            train_blocks(run, numbers, config, device, config.machine.seed, live)
+            train_blocks(run, run.untrained_blocks(config.block), config, device, config.machine.seed, live)
             if untrained := run.untrained_blocks():
                 log.info(f"Block {config.block} is trained. {len(untrained)} more are needed for the merge.")
                 return

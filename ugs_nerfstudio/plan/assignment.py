@@ -9,6 +9,8 @@ import numpy as np
 import torch
 
 from ugs_nerfstudio.capture.loading import MIN_SIDE
+from ugs_nerfstudio.capture.outlook import Outlook
+from ugs_nerfstudio.capture.pixels import for_each
 from ugs_nerfstudio.errors import UserError
 from ugs_nerfstudio.geometry.camera import Camera
 from ugs_nerfstudio.geometry.region import Region
@@ -47,6 +49,28 @@ class SharedPoints(ViewAssignment):
         # A wide view may pass neither test anywhere, and a small block may win no view.
         best = (shared == shared.max(axis=0)) | (shared == shared.max(axis=1, keepdims=True))
         return chosen | (best & (shared > 0))
+
+
+@dataclass(frozen=True)
+class ShownArea(ViewAssignment):
+    """Keep a photo if the block fills enough of it. Bare ground and sky count, though they have no points.
+
+    The block that owns a part of the sky then learns it from all photos, as it does its ground.
+    """
+
+    min_share: Share
+
+    def views(self, survey: Survey, regions: list[Region]) -> np.ndarray:
+        capture = survey.capture
+
+        def shares(view: int) -> list[float]:
+            outlook = Outlook.of(capture.photos[view].camera, *capture.points.of_views([view]), survey.far)
+            return [outlook.cells_in(region).mean() for region in regions]
+
+        shown = np.transpose(for_each(shares, range(len(capture.photos))))
+        # A block may be small in every photo, and a wide photo may show many blocks that are each small.
+        largest = np.minimum(shown.max(axis=0), shown.max(axis=1, keepdims=True))
+        return shown > np.minimum(self.min_share, largest / 2)
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,8 @@ from ugs_nerfstudio.geometry.frames import Similarity
 from ugs_nerfstudio.geometry.region import Region
 
 NEAR_SHARE = 0.01
+SKY_DISTANCE = 3
+"""In sizes of the site."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,11 @@ class Plan:
     @property
     def near(self) -> float:
         return NEAR_SHARE * self.viewing_distance
+
+    @property
+    def far(self) -> float:
+        """Where the sky is put."""
+        return SKY_DISTANCE * max(float(self.bounds.size().max()), self.viewing_distance)
 
     @property
     def held_out(self) -> list[Photo]:

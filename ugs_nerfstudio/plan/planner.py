@@ -11,7 +11,7 @@ from ugs_nerfstudio.geometry.region import Region
 from ugs_nerfstudio.plan.assignment import ViewAssignment
 from ugs_nerfstudio.plan.context import Context
 from ugs_nerfstudio.plan.partition import Partition
-from ugs_nerfstudio.plan.plan import Block
+from ugs_nerfstudio.plan.plan import Block, Plan
 from ugs_nerfstudio.plan.survey import Survey
 from ugs_nerfstudio.splats.splats import Splats
 
@@ -38,13 +38,18 @@ def check_block_count(capture: Capture, count: int) -> None:
         )
 
 
+def whole_site(capture: Capture) -> Block:
+    return Block(Region(), Region(), [k for k, photo in enumerate(capture.photos) if not photo.held_out], 1.0)
+
+
 def plan_blocks(
-    capture: Capture, planning: Planning, count: int, near: float, coarse: Splats | None
+    capture: Capture, whole: Plan, planning: Planning, count: int, coarse: Splats | None
 ) -> list[Block]:
-    training = np.flatnonzero([not photo.held_out for photo in capture.photos])
+    """`whole` is the plan of the capture as one block."""
     if count == 1:
-        return [Block(Region(), Region(), training.tolist(), 1.0)]
-    survey = Survey(capture.with_only(training.tolist()), capture.bounds(), near, coarse)
+        return whole.blocks
+    training = np.array(whole.blocks[0].views)
+    survey = Survey(capture.with_only(training.tolist()), whole.bounds, whole.near, whole.far, coarse)
     owned = planning.partition.regions(survey, count)
     trained = [
         region.grown(planning.partition.overlap * region.within(survey.bounds).size()) for region in owned

@@ -13,5 +13,6 @@ class Survey:
     """With its training photos only."""
     bounds: Region
     near: float
+    far: float
     coarse: Splats | None
     """A coarse model of the whole site, if the recipe trains one."""

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from ugs_nerfstudio.capture.capture import Photo
@@ -26,9 +25,6 @@ class Prior:
     """[3, H, W] at length 1, facing the camera, in its frame: x right, y down, z forward."""
     confidence: Tensor
     """[H, W] from 0 to 1. It is 0 on the sky and where there is no data."""
-
-    def to(self, device: torch.device) -> "Prior":
-        return Prior(self.inverse_depth.to(device), self.normals.to(device), self.confidence.to(device))
 
 
 class PriorStore:

@@ -13,3 +13,6 @@ MIN_TRANSMITTANCE = 1e-4
 
 JACOBIAN_MARGIN = 0.15
 """Splats further outside the picture than this share of its size are shaped as if they lay there."""
+
+CLUSTER = 256
+"""Rows that follow each other and are culled together."""

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from ugs_nerfstudio.geometry import harmonics
 from ugs_nerfstudio.geometry.camera import Camera
+from ugs_nerfstudio.render.clusters import rows_of
 from ugs_nerfstudio.render.constants import DILATION, MIN_ALPHA
 from ugs_nerfstudio.render.interface import ImageGradients, Rendering, Request, SplatGradients
 from ugs_nerfstudio.render.surface import planes_of
@@ -30,9 +31,11 @@ class _Projection:
 
 
 def render(splats: Splats, camera: Camera, request: Request) -> Rendering:
-    with torch.no_grad():
-        ids = torch.nonzero(_project(splats, camera, request.near).radii[0])[:, 0] if len(splats) else None
-    if ids is None or not len(ids):
+    ids = rows_of(request.clusters, splats)
+    if len(ids):
+        with torch.no_grad():
+            ids = ids[_project(splats[ids], camera, request.near).radii[0] > 0]
+    if not len(ids):
         return _blank(splats, camera, request)
 
     with torch.set_grad_enabled(request.gradients):

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
 from torch import Tensor
 
 
@@ -17,6 +18,8 @@ class Request:
     """Keep what `Rendering.backward` needs."""
     pixel_counts: bool = False
     """Counting is free on the CPU and takes one more pass on CUDA."""
+    clusters: np.ndarray | None = None
+    """Leave out all but these clusters of rows, given by rising numbers."""
 
 
 @dataclass(frozen=True)

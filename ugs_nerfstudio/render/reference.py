@@ -5,6 +5,7 @@ from torch import Tensor
 
 from ugs_nerfstudio.geometry import harmonics
 from ugs_nerfstudio.geometry.camera import Camera
+from ugs_nerfstudio.render.clusters import rows_of
 from ugs_nerfstudio.render.constants import DILATION, JACOBIAN_MARGIN, MAX_ALPHA, MIN_ALPHA, MIN_TRANSMITTANCE
 from ugs_nerfstudio.render.interface import ImageGradients, Rendering, Request, SplatGradients
 from ugs_nerfstudio.render.surface import planes_of
@@ -14,7 +15,8 @@ from ugs_nerfstudio.splats.splats import Splats
 def render(splats: Splats, camera: Camera, request: Request) -> Rendering:
     rows = splats.rows.detach().double()
     rotation, centre = rows.new_tensor(camera.rotation), rows.new_tensor(camera.centre)
-    ids = torch.nonzero((Splats(rows).means - centre) @ rotation[2] > request.near)[:, 0]
+    ids = rows_of(request.clusters, splats)
+    ids = ids[(Splats(rows).means[ids] - centre) @ rotation[2] > request.near]
     seen = Splats(rows[ids].requires_grad_())
 
     rays = seen.means - centre

@@ -108,10 +108,10 @@ class Run:
         if number is not None and not 0 <= number < len(self.plan.blocks):
             raise UserError(f"There is no block {number}. Give --block 0 to {len(self.plan.blocks) - 1}.")
 
-    def untrained_blocks(self) -> list[int]:
+    def untrained_blocks(self, only: int | None = None) -> list[int]:
         return [
             number
-            for number in range(len(self.plan.blocks))
+            for number in (range(len(self.plan.blocks)) if only is None else [only])
             if not (self.block_path(number).is_file() and self.block_record_path(number).is_file())
         ]
 

@@ -15,7 +15,7 @@ from ugs_nerfstudio.errors import UserError
 from ugs_nerfstudio.files import write_json
 from ugs_nerfstudio.plan.picture import draw_plan
 from ugs_nerfstudio.plan.plan import Plan, write_points
-from ugs_nerfstudio.plan.planner import check_block_count, photo_areas, plan_blocks
+from ugs_nerfstudio.plan.planner import check_block_count, photo_areas, plan_blocks, whole_site
 from ugs_nerfstudio.priors.store import check_priors
 from ugs_nerfstudio.run.folder import Job, Run, fingerprint
 from ugs_nerfstudio.run.recipe import DEFAULT_RECIPE, Recipe, build_recipe, overlaid, read_recipe
@@ -49,7 +49,7 @@ def plan_run(folder: Path, data: Path, settings: Settings, device: torch.device)
     job = Job(data, given, content, inputs, fingerprint(inputs, plan))
 
     coarse = _coarse_model(job, plan, capture, settings, device) if recipe.coarse else None
-    plan = replace(plan, blocks=plan_blocks(capture, recipe.planning, count, plan.near, coarse))
+    plan = replace(plan, blocks=plan_blocks(capture, plan, recipe.planning, count, coarse))
     check_splats(plan, settings)
     run = Run(folder)
     run.coarse_path.unlink(missing_ok=True)
@@ -67,7 +67,7 @@ def _as_one_block(
     downscale = (
         settings.downscale
         or recipe.defaults.downscale
-        or downscale_to_fit(capture, LONGEST_SIDE[device.type])
+        or downscale_to_fit(capture, recipe.defaults.detail * LONGEST_SIDE[device.type])
     )
     levelling = local_from_source(capture)
     capture = downscaled(capture, downscale).moved(levelling)
@@ -81,7 +81,7 @@ def _as_one_block(
         viewing_distance=capture.viewing_distance(),
         site_pixels=float(photo_areas(capture).sum()),
         point_count=len(capture.points.positions),
-        blocks=plan_blocks(capture, recipe.planning, 1, 0, None),
+        blocks=[whole_site(capture)],
         photos=capture.photos,
     )
 
@@ -126,13 +126,3 @@ def report_priors(recipe: Recipe, settings: Settings, plan: Plan) -> None:
 def check_splats(plan: Plan, settings: Settings) -> None:
     if settings.max_splats and any(settings.max_splats * block.share < 4 for block in plan.blocks):
         raise UserError(f"--max-splats {settings.max_splats} leaves a block under 4 splats. Raise it.")
-
-
-def describe(run: Run) -> str:
-    plan = run.plan
-    camera, views = plan.photos[0].camera, [len(block.views) for block in plan.blocks]
-    blocks = f"{len(views)} blocks of {min(views)} to {max(views)} photos" if len(views) > 1 else "one block"
-    return (
-        f"{len(plan.photos)} photos ({len(plan.held_out)} held out) at {camera.width}x{camera.height}, "
-        f"{plan.point_count:,} points, {blocks}."
-    )

@@ -34,6 +34,8 @@ class Defaults:
     """Stand in for flags that are not given."""
 
     downscale: PositiveCount | None = None
+    detail: Positive = 1
+    """Without a downscale: the longest side of a photo, against the usual one for the device."""
     blocks: PositiveCount | None = None
 
 

@@ -13,9 +13,6 @@ from ugs_nerfstudio.train.task import Task
 SEED_SHARE = 0.75
 """Seeds fill at most this much of a cap, which leaves room to grow where it matters."""
 
-SKY_DISTANCE = 3
-"""In sizes of the site."""
-
 
 def seed_block(run: Run, block: Block, task: Task, device: torch.device) -> Population:
     """From the coarse model if the recipe has one, else from the points."""
@@ -44,10 +41,13 @@ def _seed_points(run: Run, block: Block, task: Task) -> tuple[np.ndarray, np.nda
     points, plan, holes = run.points, run.plan, run.recipe.learning.holes
     relevant = block.trained.contains(points.positions) | points.seen_in_any(block.views)
     seeds = np.hstack([points.positions[relevant], points.colours[relevant]])
-    if not holes:
-        return seeds, np.zeros(len(seeds), bool)
-    far = SKY_DISTANCE * max(plan.bounds.size().max(), plan.viewing_distance)
-    return holes.filled(seeds, task.photos, points.of_views(block.views), far)
+    rim = seeds[:0]
+    if holes:
+        seen, seeds = points.of_views(block.views), holes.without_strays(seeds, task.photos)
+        seeds = np.vstack([seeds, holes.hole_seeds(seeds, task.photos, task.windows, seen, plan.far)])
+        rim = holes.rim_seeds(seeds, task.photos, seen, plan.far)
+        rim = rim[block.trained.contains(rim)]
+    return np.vstack([seeds, rim]), np.arange(len(seeds) + len(rim)) >= len(seeds)
 
 
 def _may_matter(means: np.ndarray, sizes: np.ndarray, block: Block, task: Task) -> np.ndarray:
@@ -56,9 +56,8 @@ def _may_matter(means: np.ndarray, sizes: np.ndarray, block: Block, task: Task) 
     for photo in task.photos.photos:
         camera = photo.camera
         pixels, depths = camera.project(means)
-        outside = (
-            np.abs(pixels - (camera.width / 2, camera.height / 2)) - (camera.width / 2, camera.height / 2)
-        ).max(1)
+        half = np.array([camera.width, camera.height]) / 2
+        outside = (np.abs(pixels - half) - half).max(axis=1)
         kept |= (depths > 0) & (outside * depths < 3 * sizes * camera.fx)
     return kept
 

@@ -65,7 +65,7 @@ def _left(given: float | None, free: float, flag: str) -> float:
     return total - PROGRAM_BYTES
 
 
-def _cap(settings: Settings, learning: Learning, plan: Plan) -> int:
+def splat_cap(settings: Settings, learning: Learning, plan: Plan) -> int:
     return settings.max_splats or max(
         round(learning.effort.splats_per_pixel * plan.site_pixels), 2 * plan.point_count
     )
@@ -73,11 +73,11 @@ def _cap(settings: Settings, learning: Learning, plan: Plan) -> int:
 
 def expected_splats(settings: Settings, learning: Learning, plan: Plan) -> int:
     """However high the cap, growth is not expected to pass one splat for each pixel."""
-    return min(_cap(settings, learning, plan), max(round(plan.site_pixels), 2 * plan.point_count))
+    return min(splat_cap(settings, learning, plan), max(round(plan.site_pixels), 2 * plan.point_count))
 
 
 def block_budget(plan: Plan, block: Block, settings: Settings, learning: Learning, memory: Memory) -> Budget:
-    total = _cap(settings, learning, plan)
+    total = splat_cap(settings, learning, plan)
     owned = int(total * block.share)
     steps = settings.max_num_iterations or learning.effort.steps(len(block.views))
     return Budget(steps, owned, min(total, BLOCK_SURPLUS * owned, memory.splats))

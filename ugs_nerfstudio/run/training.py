@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from ugs_nerfstudio.capture.pixels import PhotoStore
+from ugs_nerfstudio.capture.outlook import Outlook
+from ugs_nerfstudio.capture.pixels import PhotoStore, for_each
 from ugs_nerfstudio.files import write_json
 from ugs_nerfstudio.plan.plan import Block
 from ugs_nerfstudio.priors.store import PriorStore
@@ -19,6 +20,7 @@ from ugs_nerfstudio.run.settings import Settings
 from ugs_nerfstudio.run.sizing import Memory, block_budget
 from ugs_nerfstudio.scene.merge import owned_part
 from ugs_nerfstudio.splats.ply import write_ply
+from ugs_nerfstudio.train.framing import Window
 from ugs_nerfstudio.train.learner import Learner
 from ugs_nerfstudio.train.scope import Scope
 from ugs_nerfstudio.train.task import Budget, Task
@@ -75,6 +77,7 @@ def start_block(
     task = Task(
         photos=photos,
         priors=_priors(run, block, photos) if learning.supervision else None,
+        windows=_windows(run, block, photos),
         owned=block.owned,
         scope=Scope.of(centres, learning.scene_length, at_least=plan.viewing_distance / 10),
         budget=budget,
@@ -83,6 +86,15 @@ def start_block(
         seed=(seed, number),
     )
     return Learner(learning, task, seed_block(run, block, task, device))
+
+
+def _windows(run: Run, block: Block, photos: PhotoStore) -> list[Window]:
+    framing, plan = run.recipe.learning.framing, run.plan
+    if not framing or len(plan.blocks) == 1:
+        return [Window()] * len(block.views)
+    pairs = list(zip(photos.photos, run.points.of_views(block.views), strict=True))
+    outlooks = for_each(lambda pair: Outlook.of(pair[0].camera, pair[1], plan.far), pairs)
+    return [framing.window(outlook.cells_in(block.trained)) for outlook in outlooks]
 
 
 def _priors(run: Run, block: Block, photos: PhotoStore) -> PriorStore:

@@ -33,6 +33,13 @@ def exposure_gains(count: int, stops: float, rng: np.random.Generator) -> np.nda
     return 2 ** (stops * (brightness[:, None] + np.outer(warmth, (1, 0, -1))))
 
 
+def misplaced(camera: Camera, spec: TownSpec, rng: np.random.Generator) -> Camera:
+    """Half of the error's variance comes from a turn and half from a shift."""
+    turn, shift = rng.normal(0, spec.pose_noise / camera.fx / np.sqrt(2), (2, 3))
+    rotation = Rotation.from_rotvec(turn).as_matrix() @ camera.rotation
+    return replace(camera, rotation=rotation, centre=camera.centre + spec.flight_height * shift)
+
+
 def _strips(spec: TownSpec, photo_gap: float) -> list[tuple[np.ndarray, np.ndarray]]:
     """Places on the ground, in lawnmower order, and the direction of travel at each."""
     northings = _stations(spec, photo_gap)

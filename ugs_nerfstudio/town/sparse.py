@@ -37,11 +37,12 @@ def build_model(
     model = pycolmap.Reconstruction()
     model.add_camera_with_trivial_rig(_colmap_camera(town.cameras[0], lens.distortion))
     tree, tracks = KDTree(points), [pycolmap.Track() for _ in points]
-    for image_id, (name, camera) in enumerate(zip(names, town.cameras, strict=True), start=1):
+    photos = zip(names, town.cameras, town.stored_cameras, strict=True)
+    for image_id, (name, camera, stored) in enumerate(photos, start=1):
         seen, pixels = _observe(town, camera, lens, tree)
         keypoints = (pixels + rng.normal(0, PIXEL_NOISE, pixels.shape)).clip(0, (camera.width, camera.height))
         image = pycolmap.Image(name=name, keypoints=keypoints, camera_id=1, image_id=image_id)
-        model.add_image_with_trivial_frame(image, _colmap_pose(camera.moved(town.source_from_town)))
+        model.add_image_with_trivial_frame(image, _colmap_pose(stored.moved(town.source_from_town)))
         for keypoint, point in enumerate(seen):
             tracks[point].add_element(image_id, keypoint)
     positions = town.source_from_town.apply(points + rng.normal(0, POINT_NOISE, points.shape))

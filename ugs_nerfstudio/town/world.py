@@ -5,7 +5,7 @@ from scipy.spatial.transform import Rotation
 
 from ugs_nerfstudio.geometry.camera import Camera
 from ugs_nerfstudio.geometry.frames import Similarity
-from ugs_nerfstudio.town.flight import OVERSHOOT, exposure_gains, fly
+from ugs_nerfstudio.town.flight import OVERSHOOT, exposure_gains, fly, misplaced
 from ugs_nerfstudio.town.layout import lay_out
 from ugs_nerfstudio.town.lens import Lens
 from ugs_nerfstudio.town.shading import shade_pixels
@@ -20,6 +20,7 @@ class Town:
         self.grid = build_grid(lay_out(spec.size / 2 + OVERSHOOT * spec.flight_height, layout_rng))
         self.cameras = fly(spec, flight_rng)
         self.gains = exposure_gains(len(self.cameras), spec.exposure_drift, flight_rng)
+        self.stored_cameras = [misplaced(camera, spec, flight_rng) for camera in self.cameras]
         self.source_from_town = Similarity(
             Rotation.from_quat(frame_rng.normal(size=4)).as_matrix(),
             frame_rng.uniform(-3, 3, 3),

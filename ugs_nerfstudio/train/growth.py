@@ -22,6 +22,10 @@ class Growth(ABC):
     def evidence(self, sight: Sight) -> tuple[Tensor, Tensor]:
         """From one view: each splat's weighted evidence, and the weight."""
 
+    def scores(self, evidence: Tensor, weights: Tensor) -> Tensor:
+        """From the sums over the views since the last round."""
+        return evidence / weights.clamp(min=torch.finfo(torch.float32).tiny)
+
 
 @dataclass(frozen=True)
 class AbsoluteGradientGrowth(Growth):
@@ -30,10 +34,17 @@ class AbsoluteGradientGrowth(Growth):
     The gradient is that of the loss summed over pixels, so one threshold serves every photo size.
     """
 
+    doubt: NonNegative = 0
+    """Each splat starts a round as if this many views had found no fault with it. A passing car or a glint,
+    which one view shows, then counts for less than an error that several agree on."""
+
     def evidence(self, sight: Sight) -> tuple[Tensor, Tensor]:
         gradients, camera = sight.gradients, sight.camera
         pull = gradients.absolute_screen[:, 0].hypot(gradients.absolute_screen[:, 1])
         return pull * (camera.width * camera.height), gradients.blend_weights.sign()
+
+    def scores(self, evidence: Tensor, weights: Tensor) -> Tensor:
+        return super().scores(evidence, weights + self.doubt)
 
 
 @dataclass(frozen=True)

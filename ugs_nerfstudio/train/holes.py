@@ -1,20 +1,25 @@
-"""Seed points for where SfM found none: bare ground, the edge of the site, and the sky."""
+"""Seed points for where SfM found none: bare ground, the edge of the site, and the sky.
 
-import math
+Seeds are rows of position and colour. `seen` holds each photo's points, and the sky goes at distance `far`.
+"""
+
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from ugs_nerfstudio.capture.pixels import PhotoStore, for_each
-from ugs_nerfstudio.capture.surface import inverse_depths
+from ugs_nerfstudio.capture.surface import Places, cell_centres, places_at
 from ugs_nerfstudio.geometry.camera import Camera
-from ugs_nerfstudio.quantities import Count, NonNegative
+from ugs_nerfstudio.quantities import Count, NonNegative, Positive
+from ugs_nerfstudio.train.framing import Window
 
 RIM_CELLS_ACROSS = 12
 RIM_GAP = 0.5
 """Cells between the rim and what was photographed."""
+RIM_NEIGHBOURS = 64
 _CELL_HASH = np.array([1, 2**19 + 1, 2**38 + 1, 2**57 + 1])
+_NO_OFFERS = np.empty((0, 7))
 
 
 @dataclass(frozen=True)
@@ -25,69 +30,84 @@ class HoleFilling:
     """Twelfths of a photo by which its edge colours are carried on where no photo looks.
     The scene then fades out in a blur, not in black teeth."""
 
-    def filled(
+    stray_angle: Positive | None = None
+    """A point this far from its neighbours, as seen from the nearest camera, is a mismatch and makes a hole.
+    Left in, one deep under the site swells into a backdrop that lets the ground stay half clear."""
+
+    def without_strays(self, seeds: np.ndarray, photos: PhotoStore) -> np.ndarray:
+        if not self.stray_angle:
+            return seeds
+        gaps = KDTree(seeds[:, :3], balanced_tree=False).query(seeds[:, :3], [4], workers=-1)[0][:, 0]
+        distances = KDTree([photo.camera.centre for photo in photos.photos]).query(seeds[:, :3])[0]
+        # In a very sparse model most points are far apart.
+        return seeds[gaps / distances <= max(self.stray_angle, 2 * np.median(gaps / distances))]
+
+    def hole_seeds(
+        self, seeds: np.ndarray, photos: PhotoStore, windows: list[Window], seen: list[np.ndarray], far: float
+    ) -> np.ndarray:
+        if not self.cell_pixels:
+            return seeds[:0]
+        tree = KDTree(seeds[:, :3], balanced_tree=False)
+
+        def offers(view: int) -> np.ndarray:
+            grid, window = photos.photos[view].camera.in_cells(max(self.cell_pixels, 1)), windows[view]
+            cells = cell_centres(grid)
+            shares = cells[:, ::-1] / (grid.height, grid.width)
+            cells = cells[((shares > window.low) & (shares < window.high)).all(axis=1)]
+            if not len(cells) or not (places := places_at(grid, seen[view], cells, far)):
+                return _NO_OFFERS
+            return _far_from(tree, _offers(photos, view, grid, cells, places), 1)
+
+        return _distinct(for_each(offers, range(len(seen))))
+
+    def rim_seeds(
         self, seeds: np.ndarray, photos: PhotoStore, seen: list[np.ndarray], far: float
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """More `seeds`, which are rows of position and colour, and a mask of those on the rim.
+    ) -> np.ndarray:
+        if not self.rim_cells:
+            return seeds[:0]
+        tree, cameras = KDTree(seeds[:, :3], balanced_tree=False), [photo.camera for photo in photos.photos]
 
-        `seen` holds each photo's points. The sky goes at distance `far`.
-        """
-        cameras = [photo.camera for photo in photos.photos]
-        if self.cell_pixels:
-            grids = [_coarse(camera, max(self.cell_pixels, 1)) for camera in cameras]
-            seeds = _with_cells(seeds, photos, seen, far, grids, margin=0)
-        photographed = len(seeds)
-        if self.rim_cells:
-            grids = [
-                _coarse(camera, max(camera.width, camera.height) / RIM_CELLS_ACROSS) for camera in cameras
-            ]
-            seeds = _with_cells(seeds, photos, seen, far, grids, self.rim_cells)
-        return seeds, np.arange(len(seeds)) >= photographed
+        def offers(view: int) -> np.ndarray:
+            grid = cameras[view].in_cells(max(cameras[view].width, cameras[view].height) / RIM_CELLS_ACROSS)
+            cells = cell_centres(grid, self.rim_cells)
+            if not (places := places_at(grid, seen[view], cells, far)):
+                return _NO_OFFERS
+            columns, rows = _nearest_inside(cells, grid) + self.rim_cells
+            is_sky = places.is_sky.reshape(grid.height + 2 * self.rim_cells, -1)
+            alike = places.is_sky == is_sky[rows, columns]  # ground colours are not carried on into the sky
+            return _far_from(tree, _offers(photos, view, grid, cells, places)[alike], RIM_GAP)
 
-
-def _coarse(camera: Camera, cell_pixels: float) -> Camera:
-    return camera.resized(math.ceil(camera.width / cell_pixels), math.ceil(camera.height / cell_pixels))
-
-
-def _with_cells(
-    seeds: np.ndarray,
-    photos: PhotoStore,
-    seen: list[np.ndarray],
-    far: float,
-    grids: list[Camera],
-    margin: int,
-) -> np.ndarray:
-    """Add a seed for each pixel of the coarse cameras, and `margin` around them, that has none nearby."""
-    tree = KDTree(seeds[:, :3], balanced_tree=False)
-
-    def candidates(view: int) -> np.ndarray:
-        """Rows of position, colour and spacing."""
-        grid = grids[view]
-        y, x = np.mgrid[-margin : grid.height + margin, -margin : grid.width + margin].reshape(2, -1)
-        nearness = inverse_depths(grid, seen[view], np.column_stack([x, y]) + 0.5)
-        if nearness is None:
-            return np.empty((0, 7))
-        rays = np.column_stack(
-            [(x + 0.5 - grid.cx) / grid.fx, (y + 0.5 - grid.cy) / grid.fy, np.ones(len(x))]
+        rim = _distinct(for_each(offers, range(len(seen))))
+        # A plane fitted to roofs and ground may rise as it is carried on. The rim stays on the ground.
+        neighbours = seeds[tree.query(rim[:, :3], min(RIM_NEIGHBOURS, len(seeds)))[1], 2]
+        rim[:, 2] = np.minimum(
+            rim[:, 2],
+            np.where(rim[:, 2] > min(camera.centre[2] for camera in cameras), np.inf, neighbours.min(axis=1)),
         )
-        at_far = np.linalg.norm(rays, axis=1) / far
-        depths, is_sky = 1 / np.maximum(nearness, at_far), nearness < at_far
-        positions, spacings = grid.centre + (rays * depths[:, None]) @ grid.rotation, depths / grid.fx
-        pixels = photos.resized(view, grid.width, grid.height).numpy()
-        rows, columns = y.clip(0, grid.height - 1), x.clip(0, grid.width - 1)
-        # Ground colours are not carried on into the sky.
-        alike = is_sky == is_sky.reshape(grid.height + 2 * margin, -1)[rows + margin, columns + margin]
-        gaps = tree.query(positions, distance_upper_bound=spacings.max())[0]
-        return np.column_stack([positions, pixels[:, rows, columns].T, spacings])[
-            alike & (gaps > (RIM_GAP if margin else 1) * spacings)
-        ]
+        for camera in cameras:  # where a photo looks, a large solid seed would be a floater
+            rim = rim[~camera.sees(rim[:, :3])]
+        return rim
 
-    found = np.concatenate(for_each(candidates, range(len(grids))))
-    # Photos that show the same hole propose the same cells, given sizes that are powers of two.
+
+def _nearest_inside(cells: np.ndarray, grid: Camera) -> np.ndarray:
+    return cells.clip(0, (grid.width - 1, grid.height - 1)).astype(int).T
+
+
+def _offers(photos: PhotoStore, view: int, grid: Camera, cells: np.ndarray, places: Places) -> np.ndarray:
+    """Rows of position, colour and spacing."""
+    columns, rows = _nearest_inside(cells, grid)
+    colours = photos.resized(view, grid.width, grid.height).numpy()[:, rows, columns].T
+    return np.column_stack([places.positions, colours, places.depths / grid.fx])
+
+
+def _far_from(tree: KDTree, offers: np.ndarray, spacings: float) -> np.ndarray:
+    gaps = tree.query(offers[:, :3], distance_upper_bound=offers[:, 6].max(initial=0))[0]
+    return offers[gaps > spacings * offers[:, 6]]
+
+
+def _distinct(offers: list[np.ndarray]) -> np.ndarray:
+    """Photos that show the same hole propose the same cells, given sizes that are powers of two."""
+    found = np.concatenate(offers)
     levels = np.ceil(np.log2(found[:, 6:]))
     cells = np.hstack([np.floor(found[:, :3] / 2**levels), levels]).astype(np.int64)
-    found = found[np.unique(cells @ _CELL_HASH, return_index=True)[1], :6]
-    if margin:  # where a photo looks, a large solid seed would be a floater
-        for grid in grids:
-            found = found[~grid.sees(found[:, :3])]
-    return np.vstack([seeds, found])
+    return found[np.unique(cells @ _CELL_HASH, return_index=True)[1], :6]

@@ -5,15 +5,18 @@ from dataclasses import dataclass
 import torch
 
 from ugs_nerfstudio.geometry.camera import Camera
+from ugs_nerfstudio.priors.store import Prior
 from ugs_nerfstudio.render.backends import render
 from ugs_nerfstudio.render.interface import Request, SplatGradients
 from ugs_nerfstudio.splats.splats import HARMONICS, Splats
 from ugs_nerfstudio.train.adam import Adam
+from ugs_nerfstudio.train.framing import Framing
 from ugs_nerfstudio.train.geometry_losses import Flattening, Supervision
 from ugs_nerfstudio.train.holes import HoleFilling
 from ugs_nerfstudio.train.limits import ShapeLimits
 from ugs_nerfstudio.train.photometric import Background, PhotometricLoss
 from ugs_nerfstudio.train.population import Population
+from ugs_nerfstudio.train.poses import PoseRefinement, Poses
 from ugs_nerfstudio.train.refiner import Density, Refiner
 from ugs_nerfstudio.train.resolution import Resolution, shrunk
 from ugs_nerfstudio.train.schedules import Effort, Rates, RisingDegree
@@ -36,6 +39,8 @@ class Learning:
     harmonics: RisingDegree
     density: Density
     holes: HoleFilling | None = None
+    framing: Framing | None = None
+    poses: PoseRefinement | None = None
     resolution: Resolution | None = None
     limits: ShapeLimits | None = None
     supervision: Supervision | None = None
@@ -50,6 +55,7 @@ class Learner:
         self._horizon = units.effort.horizon or task.budget.steps
         self._scales = units.resolution.scales(task.photos) if units.resolution else lambda _: 1.0
         self._decay_start = units.rates.decay_start(self._scales)
+        self.poses = Poses(units.poses, [photo.camera for photo in task.photos.photos])
         self.refiner = Refiner(units.density, task, population, self._horizon)
 
     @property
@@ -63,11 +69,14 @@ class Learner:
             population.raise_degree(degree)
         passes, place = divmod(self.steps_done, task.views)
         view, scale = int(task.random("order", passes).permutation(task.views)[place]), self._scales(progress)
-        full, splats = task.photos.photos[view].camera, population.splats
+        if place == 0:  # splats move and swell too little in one pass to escape their clusters' margin
+            population.forget_clusters()
+        full, splats = self.poses.camera(view), population.splats
         camera = shrunk(full, scale)
 
         gradients = self._gradients(view, camera, progress)
         sight = Sight(splats, camera, gradients, task.scope)
+        self.poses.note(view, sight, progress)
         if units.flattening:
             units.flattening.add_gradients(sight)
         if task.context_colour_only:
@@ -92,6 +101,7 @@ class Learner:
             if units.supervision and self.steps_done % units.supervision.every == 0
             else None
         )
+        cut = task.windows[view].on(camera)
         request = Request(
             task.near,
             units.background.colour(task.random("background", self.steps_done)),
@@ -99,11 +109,13 @@ class Learner:
             surface=bool(supervision and supervision.needs_surface),
             gradients=True,
             pixel_counts=self.refiner.needs_pixel_counts(self.steps_done + 1),
+            clusters=self.population.clusters.seen_by(cut.camera),
         )
-        rendering = render(splats, camera, request)
-        photo = task.photos.resized(view, camera.width, camera.height).to(splats.rows.device)
+        rendering, device = render(splats, cut.camera, request), splats.rows.device
+        photo = cut.part_of(task.photos.resized(view, camera.width, camera.height)).to(device)
         self.loss, gradients = units.loss.evaluate(rendering, photo)
         if supervision and task.priors:
-            prior = task.priors.resized(view, camera.width, camera.height).to(splats.rows.device)
-            gradients = supervision.add_gradients(gradients, rendering, camera, prior, progress)
-        return rendering.backward(gradients)
+            maps = vars(task.priors.resized(view, camera.width, camera.height)).values()
+            prior = Prior(*(cut.part_of(one).to(device) for one in maps))
+            gradients = supervision.add_gradients(gradients, rendering, cut.camera, prior, progress)
+        return rendering.backward(cut.weighted(gradients))

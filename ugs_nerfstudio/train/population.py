@@ -1,10 +1,12 @@
 """The splats in training. Every edit of rows goes through here, so that nothing falls out of step."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
+from ugs_nerfstudio.render.clusters import Clusters
 from ugs_nerfstudio.splats.splats import Splats
 from ugs_nerfstudio.train.adam import Moments
 
@@ -25,15 +27,15 @@ class Notes:
     """The largest since the last round."""
     merits: Tensor
     """[N, columns], for thinning."""
+    is_weighed: Tensor
+    """Whether any view has shown its centre while merits were gathered."""
 
     @classmethod
     def fresh(cls, seeds: Splats, is_context: Tensor, distances: Tensor, merit_columns: int = 0) -> "Notes":
         sizes, merits = seeds.log_scales.amax(dim=1).exp(), distances.new_zeros(len(seeds), merit_columns)
         evidence, weights, screen_sizes = distances.new_zeros(3, len(seeds))
-        return cls(is_context, distances, sizes, evidence, weights, screen_sizes, merits)
-
-    def mean_evidence(self) -> Tensor:
-        return self.evidence / self.evidence_weights.clamp(min=torch.finfo(torch.float32).tiny)
+        is_weighed = torch.zeros_like(distances, dtype=torch.bool)
+        return cls(is_context, distances, sizes, evidence, weights, screen_sizes, merits, is_weighed)
 
     def forget_round(self) -> None:
         for tally in (self.evidence, self.evidence_weights, self.screen_sizes):
@@ -46,6 +48,13 @@ class Population:
 
     def __len__(self) -> int:
         return len(self.splats)
+
+    @cached_property
+    def clusters(self) -> Clusters:
+        return Clusters.of(self.splats)
+
+    def forget_clusters(self) -> None:
+        vars(self).pop("clusters", None)
 
     def remove(self, removed: Tensor) -> None:
         self._gather(torch.nonzero(~removed)[:, 0])
@@ -75,6 +84,7 @@ class Population:
         self.moments = Moments(first, second, self.moments.decays)
 
     def _gather(self, origins: Tensor) -> None:
+        self.forget_clusters()
         self.splats = Splats(self.splats.rows.index_select(0, origins))
         self.moments = Moments(*(values.index_select(0, origins) for values in vars(self.moments).values()))
         self.notes = Notes(*(values.index_select(0, origins) for values in vars(self.notes).values()))

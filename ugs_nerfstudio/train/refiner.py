@@ -54,6 +54,7 @@ class Refiner:
         if units.thinning and self._is_weighing(steps_done):
             merits, ids = population.notes.merits, sight.gradients.ids
             merits[ids] = units.thinning.merits(merits[ids], sight.gradients)
+            population.notes.is_weighed[ids] |= sight.centres_in_picture()
             if steps_done in self.thinnings:
                 self._thin(units.thinning)
         if steps_done in self.rounds:
@@ -78,16 +79,21 @@ class Refiner:
             notes.screen_sizes.scatter_reduce_(0, ids, sizes, "amax")
 
     def _thin(self, thinning: Thinning) -> None:
-        population, own = self._population, ~self._population.notes.is_context
+        """A splat beyond the edge of every photo earns little merit, and yet other views need it."""
+        population, notes = self._population, self._population.notes
         if len(population):
-            scores = thinning.scores(population.splats, population.notes.merits)
-            population.remove(_best(-scores, own, int(thinning.ratio * own.sum())))
+            scores, judged = (
+                thinning.scores(population.splats, notes.merits),
+                notes.is_weighed & ~notes.is_context,
+            )
+            population.remove(_best(-scores, judged, int(thinning.ratio * judged.sum())))
         population.notes.merits.zero_()
+        population.notes.is_weighed.zero_()
 
     def _hold_round(self, steps_done: int, scale: float) -> None:
         units, task, population = self._units, self._task, self._population
         splats, notes, progress = population.splats, population.notes, steps_done / self._horizon
-        scores = notes.mean_evidence()
+        scores = units.growth.scores(notes.evidence, notes.evidence_weights)
         removed, divided = units.pruning.removed(splats), scores > units.growth.threshold
         if units.oversize:
             removed |= (

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from torch import Tensor
 
 from ugs_nerfstudio.geometry.camera import Camera
 from ugs_nerfstudio.render.interface import SplatGradients
@@ -36,3 +37,12 @@ class Sight:
     camera: Camera
     gradients: SplatGradients
     scope: Scope
+
+    def rays(self) -> Tensor:
+        """[V, 3], from the camera to each splat in view."""
+        means = self.splats.means.index_select(0, self.gradients.ids)
+        return means - means.new_tensor(self.camera.centre)
+
+    def centres_in_picture(self) -> Tensor:
+        rays = self.rays()
+        return (rays.new_tensor(self.camera.bounding_planes(0)) @ rays.T).amin(dim=0) > 0

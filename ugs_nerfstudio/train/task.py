@@ -7,6 +7,7 @@ import numpy as np
 from ugs_nerfstudio.capture.pixels import PhotoStore
 from ugs_nerfstudio.geometry.region import Region
 from ugs_nerfstudio.priors.store import PriorStore
+from ugs_nerfstudio.train.framing import Window
 from ugs_nerfstudio.train.scope import Scope
 
 
@@ -23,6 +24,8 @@ class Budget:
 class Task:
     photos: PhotoStore
     priors: PriorStore | None
+    windows: list[Window]
+    """The part of each photo that is trained on."""
     owned: Region
     scope: Scope
     budget: Budget

@@ -21,11 +21,10 @@ from ugs_nerfstudio.kernels.memory import (
     load_columns,
     set_triple,
     stack,
-    store,
     store_columns,
     transpose,
 )
-from ugs_nerfstudio.render.constants import MIN_ALPHA
+from ugs_nerfstudio.render.constants import CLUSTER, MIN_ALPHA
 from ugs_nerfstudio.render.cpu.footprint import (
     Placement,
     Shape,
@@ -69,9 +68,9 @@ def _pixel_box(
 
 
 @task
-def _find_in_batch(rows: np.ndarray, packed_view: np.ndarray, start: int, in_view: np.ndarray) -> None:
-    view, columns = unpack_view(packed_view), stack(LANES)
-    for first in range(start, min(start + BATCH, len(rows)), LANES):
+def _find_in_cluster(rows: np.ndarray, packed_view: np.ndarray, start: int, found: np.ndarray) -> int:
+    view, columns, count = unpack_view(packed_view), stack(LANES), 0
+    for first in range(start, min(start + CLUSTER, len(rows)), LANES):
         for k in range(LANES):
             columns[k] = load(rows, (min(first + k, len(rows) - 1), 0))
         transpose(columns, 0)
@@ -79,13 +78,20 @@ def _find_in_batch(rows: np.ndarray, packed_view: np.ndarray, start: int, in_vie
         shape = shape_on_screen(world_axes(columns), placement)
         reach = log2_or_more(opacity_of(columns) / MIN_ALPHA)
         left, right, top, bottom = _pixel_box(placement, shape, reach, view)
-        store(in_view, (first,), where((placement.depth > view.near) & (left < right) & (top < bottom), 1, 0))
+        in_view = where((placement.depth > view.near) & (left < right) & (top < bottom), 1, 0)
+        for k in range(min(LANES, len(rows) - first)):
+            found[count] = first + k
+            count += int(lane(in_view, k))
+    return count
 
 
 @kernel
-def find_in_view(rows: np.ndarray, packed_view: np.ndarray, in_view: np.ndarray) -> None:
-    for batch in prange((len(rows) + BATCH - 1) // BATCH):
-        _find_in_batch(rows, packed_view, np.int64(batch) * BATCH, in_view)
+def find_in_view(
+    rows: np.ndarray, clusters: np.ndarray, packed_view: np.ndarray, found: np.ndarray, counts: np.ndarray
+) -> None:
+    """Start each row of `found` with the splats of one cluster that are in view, and count them."""
+    for k in prange(len(clusters)):
+        counts[k] = _find_in_cluster(rows, packed_view, clusters[k] * CLUSTER, found[k])
 
 
 @task

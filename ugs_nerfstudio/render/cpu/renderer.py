@@ -8,6 +8,7 @@ from ugs_nerfstudio.geometry.camera import Camera
 from ugs_nerfstudio.kernels.jit import thread_count
 from ugs_nerfstudio.kernels.lanes import LANES
 from ugs_nerfstudio.kernels.memory import round_up
+from ugs_nerfstudio.render.constants import CLUSTER
 from ugs_nerfstudio.render.cpu.binning import Bins, bin_splats
 from ugs_nerfstudio.render.cpu.blend import blend, unblend
 from ugs_nerfstudio.render.cpu.footprint import pack_view
@@ -21,9 +22,10 @@ from ugs_nerfstudio.splats.splats import COLUMNS_PER_DEGREE, Splats
 
 def render(splats: Splats, camera: Camera, request: Request) -> Rendering:
     rows, view = splats.rows.detach().float().contiguous(), pack_view(camera, request.near)
-    in_view = np.empty(round_up(len(rows)), np.float32)
-    find_in_view(rows, view, in_view)
-    ids = np.flatnonzero(in_view[: len(rows)] > 0)
+    clusters = np.arange(-(-len(rows) // CLUSTER)) if request.clusters is None else request.clusters
+    found, counts = np.empty((len(clusters), CLUSTER), np.int64), np.empty(len(clusters), np.int64)
+    find_in_view(rows, clusters, view, found, counts)
+    ids = found[np.arange(CLUSTER) < counts[:, None]]
     count = len(ids)
 
     footprints = torch.empty(round_up(count), LANES)

@@ -1,0 +1,36 @@
+"""Which part of a photo shows which part of the site."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ugs_nerfstudio.capture.surface import cell_centres, places_at
+from ugs_nerfstudio.geometry.camera import Camera
+from ugs_nerfstudio.geometry.region import Region
+
+CELLS_ACROSS = 24
+
+
+@dataclass(frozen=True, eq=False)
+class Outlook:
+    grid: Camera
+    positions: np.ndarray
+    """[M, 3], of the smooth surface in each cell, and of the SfM points, which tell of what stands on it."""
+    cells: np.ndarray
+    """[M, 2], the column and row of each."""
+
+    @classmethod
+    def of(cls, camera: Camera, points: np.ndarray, far: float) -> "Outlook":
+        grid = camera.in_cells(max(camera.width, camera.height) / CELLS_ACROSS)
+        points, centres = points[grid.sees(points)], cell_centres(grid)
+        pixels = grid.project(points)[0]
+        if places := places_at(grid, points, centres, far):
+            points, pixels = np.vstack([points, places.positions]), np.vstack([pixels, centres])
+        return cls(grid, points, pixels.astype(int))
+
+    def cells_in(self, region: Region) -> np.ndarray:
+        """A mask [rows, columns] of the cells that show any of the region."""
+        mask = np.zeros((self.grid.height, self.grid.width), bool)
+        columns, rows = self.cells[region.contains(self.positions)].T
+        mask[rows, columns] = True
+        return mask

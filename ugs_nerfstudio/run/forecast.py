@@ -1,0 +1,103 @@
+"""What a run will do and how long it will take, said before it starts."""
+
+import math
+import time
+
+import numpy as np
+import torch
+
+from ugs_nerfstudio.capture.pixels import PhotoStore
+from ugs_nerfstudio.geometry.camera import Camera
+from ugs_nerfstudio.plan.plan import Block
+from ugs_nerfstudio.render.backends import render
+from ugs_nerfstudio.render.comparison import l1_and_ssim
+from ugs_nerfstudio.render.interface import ImageGradients, Request
+from ugs_nerfstudio.run.folder import Run
+from ugs_nerfstudio.run.settings import Settings
+from ugs_nerfstudio.run.sizing import Memory, block_budget, expected_splats, splat_cap
+from ugs_nerfstudio.splats.splats import Splats
+
+LAYERS = 6
+"""How many times the splats of a trained scene cover a photo, to one standard deviation."""
+STEP_OVER_RENDERING = 1.3
+"""Adam, growth and loading come on top."""
+WINDOW_SURPLUS = 0.25
+"""The share of a photo that a block's window takes beyond the block itself."""
+TRIALS = 3
+
+
+def describe(run: Run, numbers: list[int], settings: Settings, device: torch.device) -> str:
+    """`numbers` are the blocks that are about to be trained."""
+    plan, learning = run.plan, run.recipe.learning
+    camera, views = plan.photos[0].camera, [len(block.views) for block in plan.blocks]
+    blocks = f"{len(views)} blocks of {_span(views)} photos" if len(views) > 1 else "one block"
+    site = (
+        f"{len(plan.photos)} photos ({len(plan.held_out)} held out) at {camera.width}x{camera.height}, "
+        f"{plan.point_count:,} points, {blocks}."
+    )
+    if not numbers:
+        return site
+    memory, chosen = Memory.of(settings, learning, device), [plan.blocks[number] for number in numbers]
+    steps = [block_budget(plan, block, settings, learning, memory).steps for block in chosen]
+    density = min(expected_splats(settings, learning, plan) / plan.site_pixels, 1)
+    whole_steps = sum(count * _shown_share(run, block) for count, block in zip(steps, chosen, strict=True))
+    seconds = (
+        whole_steps * _mean_size(run) * _step_seconds(camera, density, learning.harmonics.degree(1), device)
+    )
+    return (
+        f"{site}\n{_span(steps)} steps{' for each block' * (len(views) > 1)}, "
+        f"at most {splat_cap(settings, learning, plan):,} splats. "
+        f"Training should take {duration(seconds)} on the {'GPU' if device.type == 'cuda' else 'CPU'}."
+    )
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"about {max(5 * round(seconds / 5), 5)} seconds"
+    return f"about {seconds / 60:.0f} minutes" if seconds < 90 * 60 else f"about {seconds / 3600:.1f} hours"
+
+
+def _span(counts: list[int]) -> str:
+    return f"{min(counts):,}" if min(counts) == max(counts) else f"{min(counts):,} to {max(counts):,}"
+
+
+def _shown_share(run: Run, block: Block) -> float:
+    """The mean share of a photo that a step renders."""
+    if not run.recipe.learning.framing:
+        return 1
+    sightings = run.points.sightings[block.views]
+    inside = sightings @ block.trained.contains(run.points.positions).astype(float)
+    return float((inside / sightings.sum(axis=1).clip(min=1) + WINDOW_SURPLUS).clip(max=1).mean())
+
+
+def _mean_size(run: Run) -> float:
+    """Shrinking a photo saves less than its area, because the splats in view stay the same."""
+    if not (resolution := run.recipe.learning.resolution):
+        return 1
+    scales = resolution.scales(PhotoStore(run.plan.photo_folder, run.plan.photos, max_bytes=0))
+    return float(np.mean([scales(progress) for progress in np.linspace(0, 1, 50)]))
+
+
+def _step_seconds(camera: Camera, splats_per_pixel: float, degree: int, device: torch.device) -> float:
+    """Timed on this machine, with made-up splats that fill the camera's view."""
+    count, generator = (
+        math.ceil(splats_per_pixel * camera.width * camera.height),
+        torch.Generator().manual_seed(0),
+    )
+    x, y, depths = torch.rand(3, count, generator=generator)
+    probe = Camera(camera.width, camera.height, 1e4, 1e4, 0, 0, np.eye(3), np.array([0, 0, -1e4]))
+    splats = Splats.of(
+        torch.stack([x * camera.width, y.sort().values * camera.height, depths], dim=1),
+        torch.full((count, 3), math.log(LAYERS / (math.pi * splats_per_pixel)) / 2),
+        torch.ones(count, 4),
+        torch.full((count,), -1.0),
+        torch.zeros(count, (degree + 1) ** 2, 3),
+    ).to(device)
+    photo, times = torch.zeros(3, camera.height, camera.width, dtype=torch.uint8, device=device), []
+    for _ in range(TRIALS):  # the first also loads or compiles the kernels
+        started = time.perf_counter()
+        rendering = render(splats, probe, Request(near=1, gradients=True))
+        gradient = l1_and_ssim(rendering.colour, photo, 0.5)[2]
+        rendering.backward(ImageGradients(gradient)).blend_weights.sum().item()  # waits for a GPU
+        times.append(time.perf_counter() - started)
+    return STEP_OVER_RENDERING * min(times)

@@ -1,0 +1,77 @@
+"""Train a block on only the part of each photo that shows it."""
+
+import math
+from dataclasses import dataclass, field
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+
+from ugs_nerfstudio.capture.loading import MIN_SIDE
+from ugs_nerfstudio.geometry.camera import Camera
+from ugs_nerfstudio.render.interface import ImageGradients
+
+
+@dataclass(frozen=True, eq=False)
+class Cut:
+    """A window at one size of its photo."""
+
+    camera: Camera
+    rows: slice
+    columns: slice
+    share: float
+    """Of the photo's pixels."""
+    mask: Tensor | None
+
+    def part_of(self, picture: Tensor) -> Tensor:
+        return picture[..., self.rows, self.columns].contiguous()
+
+    def weighted(self, gradients: ImageGradients) -> ImageGradients:
+        """From a mean over the cut to one over the photo, so that a pixel counts the same in every view."""
+        if self.share == 1 and self.mask is None:
+            return gradients
+        weights = self.share if self.mask is None else self.share * self.mask.to(gradients.colour.device)
+        others = gradients.alpha, gradients.depth, gradients.surface
+        return ImageGradients(
+            gradients.colour * weights, *(None if one is None else one * weights for one in others)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Window:
+    low: np.ndarray = field(default_factory=lambda: np.zeros(2))
+    """This and `high` are shares of the photo's height and width."""
+    high: np.ndarray = field(default_factory=lambda: np.ones(2))
+    mask: np.ndarray | None = None
+    """Coarse cells over the whole photo, 1 where the loss counts."""
+
+    def on(self, camera: Camera) -> Cut:
+        rows, columns = map(_span, self.low, self.high, (camera.height, camera.width))
+        cropped, mask = camera.cropped(rows, columns), None
+        if self.mask is not None:
+            mask = torch.from_numpy(cv2.resize(self.mask, (camera.width, camera.height))[rows, columns])
+        return Cut(
+            cropped, rows, columns, cropped.width * cropped.height / (camera.width * camera.height), mask
+        )
+
+
+def _span(low: float, high: float, size: int) -> slice:
+    start = min(math.floor(low * size), size - MIN_SIDE)
+    return slice(start, max(math.ceil(high * size), start + MIN_SIDE))
+
+
+@dataclass(frozen=True)
+class Framing:
+    """Render the smallest rectangle that holds the block."""
+
+    masked: bool
+    """Within it, count only what shows the block. That suits blocks with no context for the rest."""
+
+    def window(self, cells: np.ndarray) -> Window:
+        """`cells` is a coarse mask of where the photo shows the block."""
+        if not cells.any():
+            return Window()
+        shown = np.argwhere(cells)
+        mask = cells.astype(np.float32) if self.masked and not cells.all() else None
+        return Window(shown.min(axis=0) / cells.shape, (shown.max(axis=0) + 1) / cells.shape, mask)
