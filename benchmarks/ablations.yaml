@@ -4,7 +4,18 @@ baseline: { base: splatfacto, blocks: 1 }
 baseline, seed 1: { base: splatfacto, blocks: 1, seed: 1 }
 baseline, seed 2: { base: splatfacto, blocks: 1, seed: 2 }
 baseline, stock schedules: { base: splatfacto-stock, blocks: 1 }
+
 default: { base: urban-gs }
+default, no extra seeds: { base: urban-gs, learning: { holes: null } }
+default, whole photos: { base: urban-gs, learning: { framing: null } }
+default, no doubt: { base: urban-gs, learning: { density: { growth: { doubt: 0, threshold: 1.8 } } } }
+default, no thinning: { base: urban-gs, learning: { density: { thinning: null } } }
+default, coarse to fine:
+  base: urban-gs
+  learning: { resolution: { unit: CosineRamp, start_scale: 0.4, until: 0.5 } }
+default, from a coarse model:
+  base: urban-gs
+  coarse: { step_share: 0.5, learning: { resolution: { unit: Halvings, doublings: [1] } } }
 
 A: { base: urban-gs-spatial }
 A, no quota: { base: urban-gs-spatial, planning: { views: { quota: null } } }
@@ -27,6 +38,7 @@ A, depth weight 0.1:
 B: { base: urban-gs-scheduled }
 B, one block: { base: urban-gs-scheduled, blocks: 1 }
 B, no context: { base: urban-gs-scheduled, planning: { partition: { overlap: 0 }, context: { unit: OverlapContext, colour_only: true } } }
+B, whole photos: { base: urban-gs-scheduled, learning: { framing: null } }
 B, no pixel weight: { base: urban-gs-scheduled, learning: { density: { growth: *plain } } }
 B, no schedules: { base: urban-gs-scheduled, learning: { resolution: null, density: { ration: null } } }
 

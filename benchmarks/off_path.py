@@ -29,7 +29,8 @@ def main(
             result, run = quality.train(capture, Path(folder, str(number)), steps, "--recipe", recipe)
             print(f"{recipe}, {result}")
             print(f"  from low and aslant: {truth.off_path_scores(run, world, town)}")
-            print(f"  floating opacity: {truth.floating_share(run, world):.3%}")
+            whole, surveyed = truth.floating_shares(run, world, town)
+            print(f"  floating opacity: {whole:.3%} of all, {surveyed:.3%} over the surveyed square")
 
 
 if __name__ == "__main__":

@@ -65,16 +65,16 @@ def off_path_scores(run: Run, town: Town, spec: TownSpec) -> Scores:
     return mean_scores(views)
 
 
-def floating_share(run: Run, town: Town) -> float:
-    """Of the summed opacity: the splats that are that far above the ground, and from every wall and roof."""
+def floating_shares(run: Run, town: Town, spec: TownSpec) -> tuple[float, float]:
+    """Of the summed opacity, in the whole scene and over the surveyed square."""
     scene, surface = run.scene().read().moved(_town_from_local(run, town)), town.surface_points(0.25)
-    means = scene.means.numpy()
-    apart = KDTree(surface).query(means, distance_upper_bound=FLOATING_METRES)[0] == np.inf
-    # A splat inside a building is hidden, and so no floater.
-    below = surface[KDTree(surface[:, :2]).query(means[apart, :2], k=4)[1], 2].max(axis=1)
-    return float(
-        scene.opacities()[apart][means[apart, 2] > below + FLOATING_METRES].sum() / scene.opacities().sum()
-    )
+    means, opacities = scene.means.numpy(), scene.opacities().numpy()
+    floating = KDTree(surface).query(means, distance_upper_bound=FLOATING_METRES)[0] == np.inf
+    # A splat inside a building or under the ground is hidden, and so no floater.
+    below = surface[KDTree(surface[:, :2]).query(means[floating, :2], k=4)[1], 2].max(axis=1)
+    floating[floating] = means[floating, 2] > below + FLOATING_METRES
+    surveyed = np.abs(means[:, :2]).max(axis=1) < spec.size / 2
+    return np.average(floating, weights=opacities), np.average(floating, weights=opacities * surveyed)
 
 
 def _town_from_local(run: Run, town: Town) -> Similarity:

@@ -4,6 +4,7 @@ import math
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -26,9 +27,12 @@ from ugs_nerfstudio.splats.splats import Splats
 from ugs_nerfstudio.train import geometry_losses as losses
 from ugs_nerfstudio.train.division import CloneOrSplit
 from ugs_nerfstudio.train.growth import DistanceWeightedGrowth, MeanGradientGrowth, PixelWeightedGrowth
+from ugs_nerfstudio.train.population import Notes, Population
 from ugs_nerfstudio.train.pruning import OpacityReset, Oversize
 from ugs_nerfstudio.train.ration import MomentumRation
+from ugs_nerfstudio.train.refiner import Refiner
 from ugs_nerfstudio.train.resolution import CosineRamp, Halvings, SpectralRamp, spectral_energies
+from ugs_nerfstudio.train.schedules import Rounds
 from ugs_nerfstudio.train.scope import Scope, Sight
 from ugs_nerfstudio.train.thinning import BlendWeightThinning, CellAdaptiveThinning
 
@@ -198,6 +202,19 @@ def test_cell_adaptive_scores_match_a_plain_twin():
         hits.sum(0) / hits.sum(0).max() * splats.opacities().numpy() * np.minimum(volumes / typical, 1) ** 0.5
     )
     np.testing.assert_allclose(unit.scores(splats, merits), expected, rtol=1e-5)
+
+
+def test_thinning_drops_the_least_of_the_splats_that_a_photo_has_in_its_picture():
+    splats = splats_at([[0, 0, 5], [1, 0, 5], [2, 0, 5], [3, 0, 5], [6, 0, 5]])  # the picture ends at 5
+    population = Population(splats, Notes.fresh(splats, torch.zeros(5, dtype=torch.bool), torch.ones(5), 1))
+    density = replace(
+        build_recipe(read_recipe("3dgs")).learning.density,
+        rounds=Rounds(0, 0, 1, 0, 0),
+        thinning=BlendWeightThinning((1,), 0.5, best_views=1, volume_power=0),
+    )
+    refiner = Refiner(density, SimpleNamespace(views=1), population, horizon=1)
+    refiner.after_step(1, sight_of(splats, blend_weights=[9, 2, 3, 8, 1]), scale=1)
+    assert population.splats.means[:, 0].tolist() == [0, 3, 6]
 
 
 def test_the_ration_by_hand():

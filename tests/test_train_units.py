@@ -4,6 +4,8 @@ import torch
 from scenes import random_camera, random_splats
 from skimage.metrics import structural_similarity
 
+from ugs_nerfstudio.capture.capture import Photo
+from ugs_nerfstudio.capture.pixels import PhotoStore
 from ugs_nerfstudio.capture.surface import cell_centres, places_at
 from ugs_nerfstudio.deliver.evaluation import score
 from ugs_nerfstudio.geometry.camera import Camera
@@ -12,6 +14,8 @@ from ugs_nerfstudio.render.interface import SplatGradients
 from ugs_nerfstudio.splats.splats import Splats
 from ugs_nerfstudio.train import adam
 from ugs_nerfstudio.train.division import LongAxisSplit
+from ugs_nerfstudio.train.growth import AbsoluteGradientGrowth
+from ugs_nerfstudio.train.holes import HoleFilling
 from ugs_nerfstudio.train.limits import ShapeLimits
 from ugs_nerfstudio.train.population import Notes, Population
 from ugs_nerfstudio.train.schedules import Rounds
@@ -130,6 +134,20 @@ def test_growth_happens_for_any_number_of_views_and_steps(views, steps):
     rounds = Rounds(start=0.1, stop=0.6, passes_between=1, min_rounds=5, max_rounds=30).steps(steps, views)
     assert 5 <= len(rounds) <= 30
     assert (rounds[0], rounds[-1]) == (steps // 10, steps * 6 // 10)
+
+
+def test_a_stray_point_is_no_seed_and_a_sparse_model_keeps_its_points():
+    camera = Camera.looking_at(np.array([0, 0, 50.0]), np.zeros(3), np.array([0, 1, 0]), 100, 80, 70)
+    photos, unit = PhotoStore(None, [Photo("", None, camera)], 0), HoleFilling(10, 4, stray_angle=0.1)
+    lattice = np.array([[x, y, 0.0] for x in range(-3, 4) for y in range(-3, 4)])
+    for spacing in (1, 10):
+        seeds = np.vstack([spacing * lattice, [0, 0, -700]])
+        np.testing.assert_array_equal(unit.without_strays(seeds, photos), seeds[:-1])
+
+
+def test_an_error_that_several_views_show_outweighs_a_larger_one_in_one_view():
+    once, thrice = AbsoluteGradientGrowth(1, doubt=2).scores(torch.tensor([2.7, 3 * 2]), torch.tensor([1, 3]))
+    assert (once, thrice) == pytest.approx((0.9, 1.2))
 
 
 def test_a_slope_in_one_corner_puts_no_sky_under_the_ground():

@@ -9,7 +9,7 @@ from ugs_nerfstudio.cli.merge import merge
 from ugs_nerfstudio.cli.plan import plan
 from ugs_nerfstudio.cli.priors import priors
 from ugs_nerfstudio.errors import short_errors
-from ugs_nerfstudio.run.progress import log_to_terminal
+from ugs_nerfstudio.progress import log_to_terminal
 
 
 def main() -> None:

@@ -8,11 +8,11 @@ import numpy as np
 
 from ugs_nerfstudio.deliver.depth_view import DepthView, render_depth_view
 from ugs_nerfstudio.deliver.open3d_loader import load_open3d
-from ugs_nerfstudio.deliver.progress import with_progress
 from ugs_nerfstudio.deliver.tsdf import BRICK, fuse, touched_bricks
 from ugs_nerfstudio.errors import UserError
 from ugs_nerfstudio.geometry.camera import Camera
 from ugs_nerfstudio.plan.plan import Plan
+from ugs_nerfstudio.progress import with_progress
 from ugs_nerfstudio.splats.splats import Splats
 
 PIECE_BRICKS = 64
@@ -83,7 +83,7 @@ def _piece_at(bricks: np.ndarray) -> np.ndarray:
 def _cameras_of_pieces(plan: Plan, scene: Splats, voxel: float) -> dict[Piece, list[Camera]]:
     pieces = defaultdict(list)
     training = [photo.camera for photo in plan.photos if not photo.held_out]
-    for camera in with_progress(training, f"Finding the surface in {len(training)} views"):
+    for camera in with_progress(training, "Finding the surface"):
         columns = touched_bricks(render_depth_view(plan, scene, camera, voxel))[:, :2]
         around = np.concatenate([columns + np.array([x, y]) for x in (-1, 1) for y in (-1, 1)])
         for x, y in np.unique(_piece_at(around), axis=0).tolist():

@@ -7,8 +7,8 @@ from ugs_nerfstudio.capture.pixels import load_photo
 from ugs_nerfstudio.deliver.accuracy import SurfaceScores
 from ugs_nerfstudio.deliver.evaluation import colour_corrected, psnr
 from ugs_nerfstudio.deliver.lpips import Lpips
-from ugs_nerfstudio.deliver.progress import with_progress
 from ugs_nerfstudio.plan.plan import Plan
+from ugs_nerfstudio.progress import with_progress
 from ugs_nerfstudio.render.backends import render
 from ugs_nerfstudio.render.comparison import l1_and_ssim
 from ugs_nerfstudio.render.interface import Request

@@ -22,7 +22,7 @@ from ugs_nerfstudio.files import FORMAT_VERSION, replacing
 from ugs_nerfstudio.nerfstudio_plugin.datamanager import UrbanDataManagerConfig
 from ugs_nerfstudio.nerfstudio_plugin.model import UrbanModelConfig
 from ugs_nerfstudio.nerfstudio_plugin.trainer import UrbanTrainer
-from ugs_nerfstudio.run.progress import log_to_terminal
+from ugs_nerfstudio.progress import log_to_terminal
 from ugs_nerfstudio.run.settings import Settings
 
 if TYPE_CHECKING:

@@ -1,8 +1,6 @@
 """Fill a folder with the priors of a capture's training photos, keeping those that are up to date."""
 
-import datetime
 import logging
-import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -22,11 +20,11 @@ from ugs_nerfstudio.priors.cache import (
 from ugs_nerfstudio.priors.maps import aligned, at_most, interpolated
 from ugs_nerfstudio.priors.model import DEFAULT_MODEL, DepthModel, model_state
 from ugs_nerfstudio.priors.own_maps import find_maps, read_inverse_depth, read_normals
+from ugs_nerfstudio.progress import with_progress
 
 log = logging.getLogger(__name__)
 
 STORED_SIDE, MODEL_INPUT_SIDE = 512, 1024
-LINE_SECONDS = 5.0
 INTERPOLATION = "interpolation between the SfM points"
 
 
@@ -91,14 +89,11 @@ def make_priors(
             inputs = replace(inputs, model=None)
             pending = [index for index in pending if not inputs.is_stored(index, folder)]
 
-    unaligned, started, shown_at = [], time.monotonic(), 0.0
-    for done, index in enumerate(pending, start=1):
-        if not _make_prior(inputs, index, network, folder):
-            unaligned.append(photos[index].name)
-        if (now := time.monotonic()) - shown_at > LINE_SECONDS:
-            left = datetime.timedelta(seconds=round((now - started) * (len(pending) / done - 1)))
-            log.info(f"Photo {done:,} of {len(pending):,}, {left} left")
-            shown_at = now
+    unaligned = [
+        photos[index].name
+        for index in with_progress(pending, "Making priors")
+        if not _make_prior(inputs, index, network, folder)
+    ]
     if unaligned:
         advice = " A --depth map must hold depth, not inverse depth." if depth else ""
         log.warning(

@@ -13,8 +13,8 @@ from ugs_nerfstudio.capture.pixels import PhotoStore, for_each
 from ugs_nerfstudio.files import write_json
 from ugs_nerfstudio.plan.plan import Block
 from ugs_nerfstudio.priors.store import PriorStore
+from ugs_nerfstudio.progress import ProgressBar
 from ugs_nerfstudio.run.folder import Run
-from ugs_nerfstudio.run.progress import ProgressBar
 from ugs_nerfstudio.run.seeds import seed_block
 from ugs_nerfstudio.run.settings import Settings
 from ugs_nerfstudio.run.sizing import Memory, block_budget
@@ -50,16 +50,16 @@ def train_blocks(
     budgets = {
         k: block_budget(run.plan, run.plan.blocks[k], settings, run.recipe.learning, memory) for k in numbers
     }
-    with ProgressBar(sum(budget.steps for budget in budgets.values()), len(run.plan.blocks)) as bar:
+    with ProgressBar(sum(budget.steps for budget in budgets.values()), "step") as bar:
         for number, budget in budgets.items():
-            started = time.perf_counter()
+            name, started = f"Block {number} ({number + 1} of {len(run.plan.blocks)})", time.perf_counter()
             learner = start_block(run, number, budget, memory.photo_bytes, device, seed)
             peak = len(learner.population)
             while not learner.finished:
                 with watcher.stepping(number, learner):
                     learner.step()
                 peak = max(peak, len(learner.population))
-                bar.advance(number, len(learner.population))
+                bar.advance(f"{name}, {len(learner.population):,} splats")
             kept = owned_part(learner.result(), learner.task.owned, budget.owned_splats)
             record = BlockRecord(budget.steps, time.perf_counter() - started, len(kept), peak)
             write_json(run.block_record_path(number), record)

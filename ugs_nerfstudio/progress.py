@@ -4,8 +4,12 @@ import datetime
 import logging
 import sys
 import time
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
 
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+Item = TypeVar("Item")
 
 log = logging.getLogger(__name__)
 
@@ -21,12 +25,12 @@ def log_to_terminal() -> None:
 class ProgressBar:
     """A bar on a terminal, and a line now and then in a log file."""
 
-    def __init__(self, steps: int, blocks: int) -> None:
+    def __init__(self, steps: int, unit: str) -> None:
         columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
         self._bar = Progress(*columns, TextColumn("left"), auto_refresh=False, transient=True)
         self._bar.disable = not self._bar.console.is_terminal
         self._task = self._bar.add_task("Starting", total=steps)
-        self._steps, self._blocks, self._done = steps, blocks, 0
+        self._steps, self._unit, self._done = steps, unit, 0
         self._shown_at = 0.0
 
     def __enter__(self) -> "ProgressBar":
@@ -37,7 +41,7 @@ class ProgressBar:
         if not self._bar.disable:
             self._bar.stop()
 
-    def advance(self, block: int, splats: int) -> None:
+    def advance(self, description: str) -> None:
         self._done += 1
         now = time.monotonic()
         if (
@@ -46,9 +50,15 @@ class ProgressBar:
         ):
             return
         self._shown_at = now
-        description = f"Block {block} ({block + 1} of {self._blocks}), {splats:,} splats"
         self._bar.update(self._task, completed=self._done, description=description, refresh=True)
         if self._bar.disable:
             seconds = self._bar.tasks[0].time_remaining
             left = "" if seconds is None else f", {datetime.timedelta(seconds=seconds)} left"
-            log.info(f"{description}, step {self._done:,} of {self._steps:,}{left}")
+            log.info(f"{description}, {self._unit} {self._done:,} of {self._steps:,}{left}")
+
+
+def with_progress(photos: Sequence[Item], description: str) -> Iterator[Item]:
+    with ProgressBar(len(photos), "photo") as bar:
+        for photo in photos:
+            yield photo
+            bar.advance(description)
