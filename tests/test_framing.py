@@ -28,15 +28,15 @@ def ground():
 
 
 def test_a_window_holds_the_block_even_where_it_has_no_points():
-    cells = Outlook.of(ABOVE, ground(), far=1000).cells_in(Region(x_min=7, y_max=0))
+    cells = Outlook.of(ABOVE, ground(), 10, far=1000).cells_in(Region(x_min=5, y_max=0))
     cut = Framing(masked=False).window(cells).on(ABOVE)
-    assert (cut.rows, cut.columns) == (slice(60, 120), slice(190, 240))
-    np.testing.assert_allclose(cut.camera.project(np.array([[7.0, 0, 0]]))[0], [[0, 0]], atol=1e-9)
+    assert (cut.rows, cut.columns) == (slice(60, 120), slice(170, 240))
+    np.testing.assert_allclose(cut.camera.project(np.array([[5.0, 0, 0]]))[0], [[0, 0]], atol=1e-9)
 
 
 def test_a_window_holds_a_tower_of_the_block_that_leans_out_of_it():
     top = np.array([[1.9, 0.1, 8]])  # it shows where the ground is at 9.5
-    cells = Outlook.of(ABOVE, np.vstack([ground(), top]), far=1000).cells_in(Region(x_max=2))
+    cells = Outlook.of(ABOVE, np.vstack([ground(), top]), 10, far=1000).cells_in(Region(x_max=2))
     assert Framing(masked=False).window(cells).on(ABOVE).columns == slice(0, 220)
 
 
@@ -46,6 +46,13 @@ def test_a_window_is_never_too_small_for_the_loss(corner):
     cells[corner, corner] = True
     cut = Framing(masked=True).window(cells).on(ABOVE.resized(40, 20))
     assert cut.part_of(torch.ones(3, 20, 40)).shape == (3, 16, 16)
+    assert Framing(masked=True).window(cells).on(ABOVE).share == 1 / 16
+
+
+@pytest.mark.parametrize("count", [0, 3])
+def test_a_photo_with_hardly_a_point_still_shows_the_ground_under_it(count):
+    cells = Outlook.of(ABOVE, ground()[:count], 10, far=1000).cells_in(Region(x_min=0))
+    assert cells.all(axis=0).tolist() == [False] * 12 + [True] * 12
 
 
 def test_a_pixel_pulls_as_hard_in_a_window_as_in_the_photo_and_a_masked_one_not_at_all():

@@ -65,7 +65,7 @@ def looking_down(x, y, height=10.0):
 
 def survey_of(cameras, points, coarse=None):
     capture = Capture([], Path(), [Photo("", None, camera) for camera in cameras], Points(points, None, None))
-    return Survey(capture, Region(-40, -20, 40, 20), 0.1, 240, coarse)
+    return Survey(capture, Region(-40, -20, 40, 20), 0.1, 10, 240, coarse)
 
 
 def test_scene_length_is_the_radius_of_the_papers_or_the_extent_of_nerfstudio():
@@ -297,7 +297,7 @@ def test_flattening_matches_autograd():
     rng = np.random.default_rng(0)
     splats = random_splats(rng, random_camera(rng))
     sight, rows = sight_of(splats), splats.rows.clone().requires_grad_()
-    losses.Flattening(weight=3).add_gradients(sight)
+    losses.Flattening(weight=6).add_gradients(sight, photo_share=0.5)
     (3 * Splats(rows).log_scales.exp().amin(dim=1).mean() / SCOPE.length).backward()
     torch.testing.assert_close(sight.gradients.rows, rows.grad, atol=1e-9, rtol=1e-5)
 

@@ -26,7 +26,7 @@ from ugs_nerfstudio.run.sizing import LONGEST_SIDE
 def survey_of(positions, sightings=((True,),)):
     sightings = csr_array(np.array(sightings, bool))
     capture = Capture([], Path(), [None] * sightings.shape[0], Points(positions, None, sightings))
-    return Survey(capture, None, None, None, None)
+    return Survey(capture, None, None, None, None, None)
 
 
 def site(rng, shape):
@@ -85,7 +85,7 @@ def test_the_block_that_owns_the_sky_gets_the_photos_that_show_it():
     points = Points(ground, None, csr_array(np.ones((2, 300), bool)))
     capture = Capture([], Path(), [Photo("", None, camera) for camera in cameras], points)
     regions = list(Region().split(1, 500))  # the second holds no point, and the sky to the north
-    chosen = ShownArea(min_share=0.05).views(Survey(capture, None, 0.1, 1000, None), regions)
+    chosen = ShownArea(min_share=0.05).views(Survey(capture, None, 0.1, 70, 1000, None), regions)
     assert chosen.tolist() == [[True, True], [True, False]]
 
 
@@ -101,9 +101,7 @@ def test_ugs_plan_writes_a_plan_and_a_map(capture, tmp_path, capsys):
     plan = Run.open(tmp_path).plan
     trained = {view for block in plan.blocks for view in block.views}
     assert trained == {k for k in range(len(plan.photos)) if k % 5}
-    said = (
-        r"at \d+x\d+, .* 3 blocks .*\n2,000 steps for each block, at most [\d,]+ splats\. .* take about \d+"
-    )
+    said = r"at up to \d+x\d+, .* 3 blocks .*\n2,000 steps for each block, at most .* take about \d+"
     assert re.search(said, capsys.readouterr().out)
     assert 75 < plan.photos[0].camera.width < 85
     assert json.loads((tmp_path / "plan.json").read_text())["version"] == 1

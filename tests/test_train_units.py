@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -14,6 +16,7 @@ from ugs_nerfstudio.render.interface import SplatGradients
 from ugs_nerfstudio.splats.splats import Splats
 from ugs_nerfstudio.train import adam
 from ugs_nerfstudio.train.division import LongAxisSplit
+from ugs_nerfstudio.train.framing import Window
 from ugs_nerfstudio.train.growth import AbsoluteGradientGrowth
 from ugs_nerfstudio.train.holes import HoleFilling
 from ugs_nerfstudio.train.limits import ShapeLimits
@@ -156,6 +159,30 @@ def test_a_slope_in_one_corner_puts_no_sky_under_the_ground():
     found = places_at(camera, np.column_stack([x, y, 2 * (x - 20)]), cell_centres(camera), far=5000)
     assert not found.is_sky.any()
     assert found.positions[:, 2].min() > -13
+
+
+def test_a_camera_level_with_its_points_puts_nothing_right_in_front_of_itself():
+    camera = Camera.looking_at(
+        np.array([0, 0, 30.0]), np.array([0, 50, 30]), np.array([0, 0, 1]), 100, 80, 70
+    )
+    x, z = np.random.default_rng(0).uniform(0, 20, (2, 60))
+    found = places_at(camera, np.column_stack([x, np.full(60, 50), 29.5 + z]), cell_centres(camera), far=5000)
+    np.testing.assert_allclose(found.depths, 50)
+
+
+def test_seeds_fill_the_bare_half_of_a_photo_and_a_rim_around_it():
+    camera = Camera.looking_at(np.array([0, 0, 10.0]), np.zeros(3), np.array([0, 1, 0]), 120, 120, 100)
+    grey = SimpleNamespace(
+        photos=[Photo("", None, camera)], resized=lambda _, width, height: torch.full((3, height, width), 90)
+    )
+    points = np.array([[x, y, 0] for x in np.arange(-6, 0.1, 0.5) for y in np.arange(-6, 6.1, 0.5)])
+    unit, seeds = HoleFilling(cell_pixels=10, rim_cells=2), np.hstack([points, np.zeros_like(points)])
+    holes = unit.hole_seeds(seeds, grey, [Window()], [points], far=100)
+    assert (holes[:, 0].min(), holes[:, 0].max()) == pytest.approx((1.5, 5.5), abs=1.01)
+    np.testing.assert_allclose(holes[:, 2:], np.tile([0, 90, 90, 90], (len(holes), 1)), atol=1e-6)
+    rim = unit.rim_seeds(np.vstack([seeds, holes]), grey, [points], far=100)
+    assert np.abs(rim[:, :2]).max() == pytest.approx(7.5)
+    assert not len(unit.hole_seeds(seeds, grey, [Window(high=np.array([1, 0.5]))], [points], far=100))
 
 
 def test_level_ground_is_carried_on_to_the_horizon_despite_stray_points():

@@ -20,13 +20,14 @@ class Outlook:
     """[M, 2], the column and row of each."""
 
     @classmethod
-    def of(cls, camera: Camera, points: np.ndarray, far: float) -> "Outlook":
+    def of(cls, camera: Camera, points: np.ndarray, usual_depth: float, far: float) -> "Outlook":
+        """A photo with too few points, as of water, is taken to show things at the usual depth."""
         grid = camera.in_cells(max(camera.width, camera.height) / CELLS_ACROSS)
         points, centres = points[grid.sees(points)], cell_centres(grid)
-        pixels = grid.project(points)[0]
-        if places := places_at(grid, points, centres, far):
-            points, pixels = np.vstack([points, places.positions]), np.vstack([pixels, centres])
-        return cls(grid, points, pixels.astype(int))
+        places = places_at(grid, points, centres, far)
+        surface = places.positions if places else grid.centre + usual_depth * grid.rays(centres)
+        pixels = np.vstack([grid.project(points)[0], centres])
+        return cls(grid, np.vstack([points, surface]), pixels.astype(int))
 
     def cells_in(self, region: Region) -> np.ndarray:
         """A mask [rows, columns] of the cells that show any of the region."""

@@ -32,12 +32,12 @@ def places_at(camera: Camera, points: np.ndarray, pixels: np.ndarray, far: float
     """What `pixels` [M, 2] show, in a frame with z up. The sky lies at distance `far`."""
     if (surface := surface_at(camera, points, pixels)) is None:
         return None
-    slopes = (pixels - (camera.cx, camera.cy)) / (camera.fx, camera.fy)
-    rays = np.column_stack([slopes, np.ones(len(pixels))]) @ camera.rotation
-    nearness, at_far = surface.inverse_depths, np.linalg.norm(rays, axis=1) / far
+    rays, offsets = camera.rays(pixels), camera.centre - points
     # A few points in one corner can tilt the plane so far that it puts sky under the ground.
-    if (height := camera.centre[2] - np.quantile(points[:, 2], 0.05)) > 0:
-        nearness = np.maximum(nearness, -rays[:, 2] / (DEEPEST * height))
+    # A camera that is level with its points, as before a tower, may still be high above that.
+    height = max(np.quantile(offsets[:, 2], 0.95), np.median(np.linalg.norm(offsets, axis=1)) / 2)
+    nearness = np.maximum(surface.inverse_depths, -rays[:, 2] / (DEEPEST * height))
+    at_far = np.linalg.norm(rays, axis=1) / far
     depths = 1 / np.maximum(nearness, at_far)
     return Places(camera.centre + rays * depths[:, None], depths, nearness < at_far)
 

@@ -67,6 +67,11 @@ class Camera:
         with np.errstate(divide="ignore", invalid="ignore"):
             return local[:, :2] / local[:, 2:] * (self.fx, self.fy) + (self.cx, self.cy), local[:, 2]
 
+    def rays(self, pixels: np.ndarray) -> np.ndarray:
+        """[N, 3] in the world, from the centre through pixel positions [N, 2] to a depth of 1."""
+        slopes = (pixels - (self.cx, self.cy)) / (self.fx, self.fy)
+        return np.column_stack([slopes, np.ones(len(pixels))]) @ self.rotation
+
     def sees(self, points: np.ndarray) -> np.ndarray:
         """Which points lie in the field of view, hidden or not."""
         pixels, depths = self.project(points)

@@ -1,10 +1,16 @@
 """Drive a run from `ns-train`, with the viewer following."""
 
 import logging
+import tarfile
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from types import SimpleNamespace
 from typing import Any
+from unittest import mock
 
 import torch
 from nerfstudio.engine.trainer import Trainer
+from viser import _icons
 
 from ugs_nerfstudio.errors import short_errors
 
@@ -15,7 +21,7 @@ class UrbanTrainer(Trainer):
     def setup(self, test_mode: str = "val") -> None:
         # The viewer saves camera paths under `data`, and nothing may be written into the capture.
         self.config.data = self.base_dir
-        with short_errors():
+        with short_errors(), _one_icon_archive():
             super().setup(test_mode)
 
     def train(self) -> None:
@@ -53,3 +59,13 @@ class UrbanTrainer(Trainer):
 
     def _check_viewer_warnings(self) -> None:
         """The merged scene is always scored, whatever --vis is."""
+
+
+@contextmanager
+def _one_icon_archive() -> Iterator[None]:
+    """The viser that nerfstudio pins indexes its 4,000 icons anew for each button: a second in all."""
+    with (
+        tarfile.open(_icons.ICONS_DIR / "tabler-icons.tar") as archive,
+        mock.patch.object(_icons, "tarfile", SimpleNamespace(open=lambda _: nullcontext(archive))),
+    ):
+        yield

@@ -64,7 +64,8 @@ class ShownArea(ViewAssignment):
         capture = survey.capture
 
         def shares(view: int) -> list[float]:
-            outlook = Outlook.of(capture.photos[view].camera, *capture.points.of_views([view]), survey.far)
+            camera, (points,) = capture.photos[view].camera, capture.points.of_views([view])
+            outlook = Outlook.of(camera, points, survey.viewing_distance, survey.far)
             return [outlook.cells_in(region).mean() for region in regions]
 
         shown = np.transpose(for_each(shares, range(len(capture.photos))))

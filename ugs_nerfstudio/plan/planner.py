@@ -49,7 +49,14 @@ def plan_blocks(
     if count == 1:
         return whole.blocks
     training = np.array(whole.blocks[0].views)
-    survey = Survey(capture.with_only(training.tolist()), whole.bounds, whole.near, whole.far, coarse)
+    survey = Survey(
+        capture.with_only(training.tolist()),
+        whole.bounds,
+        whole.near,
+        whole.viewing_distance,
+        whole.far,
+        coarse,
+    )
     owned = planning.partition.regions(survey, count)
     trained = [
         region.grown(planning.partition.overlap * region.within(survey.bounds).size()) for region in owned

@@ -13,6 +13,7 @@ class Survey:
     """With its training photos only."""
     bounds: Region
     near: float
+    viewing_distance: float
     far: float
     coarse: Splats | None
     """A coarse model of the whole site, if the recipe trains one."""

@@ -29,10 +29,11 @@ TRIALS = 3
 def describe(run: Run, numbers: list[int], settings: Settings, device: torch.device) -> str:
     """`numbers` are the blocks that are about to be trained."""
     plan, learning = run.plan, run.recipe.learning
-    camera, views = plan.photos[0].camera, [len(block.views) for block in plan.blocks]
+    views = [len(block.views) for block in plan.blocks]
+    camera = max((photo.camera for photo in plan.photos), key=lambda one: one.width * one.height)
     blocks = f"{len(views)} blocks of {_span(views)} photos" if len(views) > 1 else "one block"
     site = (
-        f"{len(plan.photos)} photos ({len(plan.held_out)} held out) at {camera.width}x{camera.height}, "
+        f"{len(plan.photos)} photos ({len(plan.held_out)} held out) at up to {camera.width}x{camera.height}, "
         f"{plan.point_count:,} points, {blocks}."
     )
     if not numbers:
@@ -40,7 +41,12 @@ def describe(run: Run, numbers: list[int], settings: Settings, device: torch.dev
     memory, chosen = Memory.of(settings, learning, device), [plan.blocks[number] for number in numbers]
     steps = [block_budget(plan, block, settings, learning, memory).steps for block in chosen]
     density = min(expected_splats(settings, learning, plan) / plan.site_pixels, 1)
-    whole_steps = sum(count * _shown_share(run, block) for count, block in zip(steps, chosen, strict=True))
+    pixel_share = np.mean([photo.camera.width * photo.camera.height for photo in plan.photos]) / (
+        camera.width * camera.height
+    )
+    whole_steps = pixel_share * sum(
+        count * _shown_share(run, block) for count, block in zip(steps, chosen, strict=True)
+    )
     seconds = (
         whole_steps * _mean_size(run) * _step_seconds(camera, density, learning.harmonics.degree(1), device)
     )

@@ -13,6 +13,9 @@ from ugs_nerfstudio.train.task import Task
 SEED_SHARE = 0.75
 """Seeds fill at most this much of a cap, which leaves room to grow where it matters."""
 
+CONTEXT_MARGIN = 0.1
+"""Points this share of a photo beyond a window may still show in it."""
+
 
 def seed_block(run: Run, block: Block, task: Task, device: torch.device) -> Population:
     """From the coarse model if the recipe has one, else from the points."""
@@ -39,7 +42,12 @@ def seed_block(run: Run, block: Block, task: Task, device: torch.device) -> Popu
 def _seed_points(run: Run, block: Block, task: Task) -> tuple[np.ndarray, np.ndarray]:
     """Rows of position and colour, and a mask of those on the rim."""
     points, plan, holes = run.points, run.plan, run.recipe.learning.holes
-    relevant = block.trained.contains(points.positions) | points.seen_in_any(block.views)
+    relevant = block.trained.contains(points.positions)
+    for view, window in zip(block.views, task.windows, strict=True):
+        camera, shown = plan.photos[view].camera, points.seen_in(view)
+        relevant[shown[window.holds(camera, camera.project(points.positions[shown])[0], CONTEXT_MARGIN)]] = (
+            True
+        )
     seeds = np.hstack([points.positions[relevant], points.colours[relevant]])
     rim = seeds[:0]
     if holes:
@@ -47,6 +55,9 @@ def _seed_points(run: Run, block: Block, task: Task) -> tuple[np.ndarray, np.nda
         seeds = np.vstack([seeds, holes.hole_seeds(seeds, task.photos, task.windows, seen, plan.far)])
         rim = holes.rim_seeds(seeds, task.photos, seen, plan.far)
         rim = rim[block.trained.contains(rim)]
+        for photo in plan.photos:  # where a photo looks, a large solid seed would be a floater
+            if not photo.held_out:
+                rim = rim[~photo.camera.sees(rim[:, :3])]
     return np.vstack([seeds, rim]), np.arange(len(seeds) + len(rim)) >= len(seeds)
 
 

@@ -93,7 +93,9 @@ def _windows(run: Run, block: Block, photos: PhotoStore) -> list[Window]:
     if not framing or len(plan.blocks) == 1:
         return [Window()] * len(block.views)
     pairs = list(zip(photos.photos, run.points.of_views(block.views), strict=True))
-    outlooks = for_each(lambda pair: Outlook.of(pair[0].camera, pair[1], plan.far), pairs)
+    outlooks = for_each(
+        lambda pair: Outlook.of(pair[0].camera, pair[1], plan.viewing_distance, plan.far), pairs
+    )
     return [framing.window(outlook.cells_in(block.trained)) for outlook in outlooks]
 
 

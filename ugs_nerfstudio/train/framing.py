@@ -12,6 +12,9 @@ from ugs_nerfstudio.capture.loading import MIN_SIDE
 from ugs_nerfstudio.geometry.camera import Camera
 from ugs_nerfstudio.render.interface import ImageGradients
 
+SMALLEST = 0.25
+"""Of each side. Splats just outside a picture are shaped by its size, so a sliver would draw them amiss."""
+
 
 @dataclass(frozen=True, eq=False)
 class Cut:
@@ -46,6 +49,11 @@ class Window:
     mask: np.ndarray | None = None
     """Coarse cells over the whole photo, 1 where the loss counts."""
 
+    def holds(self, camera: Camera, pixels: np.ndarray, margin: float = 0) -> np.ndarray:
+        """Which pixel positions [N, 2] lie within a share of the photo of the window."""
+        shares = pixels[:, ::-1] / (camera.height, camera.width)
+        return ((shares > self.low - margin) & (shares < self.high + margin)).all(axis=1)
+
     def on(self, camera: Camera) -> Cut:
         rows, columns = map(_span, self.low, self.high, (camera.height, camera.width))
         cropped, mask = camera.cropped(rows, columns), None
@@ -70,8 +78,8 @@ class Framing:
 
     def window(self, cells: np.ndarray) -> Window:
         """`cells` is a coarse mask of where the photo shows the block."""
-        if not cells.any():
-            return Window()
-        shown = np.argwhere(cells)
+        shown = np.argwhere(cells if cells.any() else ~cells)
+        low, high = shown.min(axis=0) / cells.shape, (shown.max(axis=0) + 1) / cells.shape
+        low = low.clip(max=1 - SMALLEST)
         mask = cells.astype(np.float32) if self.masked and not cells.all() else None
-        return Window(shown.min(axis=0) / cells.shape, (shown.max(axis=0) + 1) / cells.shape, mask)
+        return Window(low, high.clip(min=low + SMALLEST), mask)

@@ -158,7 +158,7 @@ class Flattening:
 
     weight: NonNegative
 
-    def add_gradients(self, sight: Sight) -> None:
+    def add_gradients(self, sight: Sight, photo_share: float) -> None:
         smallest, axis = sight.splats.log_scales[sight.gradients.ids].min(dim=1, keepdim=True)
-        factor = self.weight / (sight.scope.length * max(len(smallest), 1))
+        factor = photo_share * self.weight / (sight.scope.length * max(len(smallest), 1))
         Splats(sight.gradients.rows).log_scales.scatter_add_(1, axis, factor * smallest.exp())

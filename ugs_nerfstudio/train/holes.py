@@ -50,10 +50,9 @@ class HoleFilling:
         tree = KDTree(seeds[:, :3], balanced_tree=False)
 
         def offers(view: int) -> np.ndarray:
-            grid, window = photos.photos[view].camera.in_cells(max(self.cell_pixels, 1)), windows[view]
+            grid = photos.photos[view].camera.in_cells(max(self.cell_pixels, 1))
             cells = cell_centres(grid)
-            shares = cells[:, ::-1] / (grid.height, grid.width)
-            cells = cells[((shares > window.low) & (shares < window.high)).all(axis=1)]
+            cells = cells[windows[view].holds(grid, cells)]
             if not len(cells) or not (places := places_at(grid, seen[view], cells, far)):
                 return _NO_OFFERS
             return _far_from(tree, _offers(photos, view, grid, cells, places), 1)
@@ -63,6 +62,7 @@ class HoleFilling:
     def rim_seeds(
         self, seeds: np.ndarray, photos: PhotoStore, seen: list[np.ndarray], far: float
     ) -> np.ndarray:
+        """Around each photo. Some lie where another photo looks."""
         if not self.rim_cells:
             return seeds[:0]
         tree, cameras = KDTree(seeds[:, :3], balanced_tree=False), [photo.camera for photo in photos.photos]
@@ -79,13 +79,11 @@ class HoleFilling:
 
         rim = _distinct(for_each(offers, range(len(seen))))
         # A plane fitted to roofs and ground may rise as it is carried on. The rim stays on the ground.
-        neighbours = seeds[tree.query(rim[:, :3], min(RIM_NEIGHBOURS, len(seeds)))[1], 2]
+        neighbours = seeds[tree.query(rim[:, :3], 1 + np.arange(min(RIM_NEIGHBOURS, len(seeds))))[1], 2]
         rim[:, 2] = np.minimum(
             rim[:, 2],
             np.where(rim[:, 2] > min(camera.centre[2] for camera in cameras), np.inf, neighbours.min(axis=1)),
         )
-        for camera in cameras:  # where a photo looks, a large solid seed would be a floater
-            rim = rim[~camera.sees(rim[:, :3])]
         return rim
 
 

@@ -10,7 +10,7 @@ from ugs_nerfstudio.render.backends import render
 from ugs_nerfstudio.render.interface import Request, SplatGradients
 from ugs_nerfstudio.splats.splats import HARMONICS, Splats
 from ugs_nerfstudio.train.adam import Adam
-from ugs_nerfstudio.train.framing import Framing
+from ugs_nerfstudio.train.framing import Cut, Framing
 from ugs_nerfstudio.train.geometry_losses import Flattening, Supervision
 from ugs_nerfstudio.train.holes import HoleFilling
 from ugs_nerfstudio.train.limits import ShapeLimits
@@ -73,12 +73,13 @@ class Learner:
             population.forget_clusters()
         full, splats = self.poses.camera(view), population.splats
         camera = shrunk(full, scale)
+        cut = task.windows[view].on(camera)
 
-        gradients = self._gradients(view, camera, progress)
+        gradients = self._gradients(view, camera, cut, progress)
         sight = Sight(splats, camera, gradients, task.scope)
         self.poses.note(view, sight, progress)
         if units.flattening:
-            units.flattening.add_gradients(sight)
+            units.flattening.add_gradients(sight, cut.share)
         if task.context_colour_only:
             gradients.rows[:, :HARMONICS] *= ~population.notes.is_context[gradients.ids, None]
         rates = units.rates.of_columns(progress, self._decay_start, splats.degree).to(splats.rows.device)
@@ -94,14 +95,13 @@ class Learner:
         """What the block has learnt, without its context."""
         return self.population.splats[~self.population.notes.is_context]
 
-    def _gradients(self, view: int, camera: Camera, progress: float) -> SplatGradients:
+    def _gradients(self, view: int, camera: Camera, cut: Cut, progress: float) -> SplatGradients:
         units, task, splats = self.units, self.task, self.population.splats
         supervision = (
             units.supervision
             if units.supervision and self.steps_done % units.supervision.every == 0
             else None
         )
-        cut = task.windows[view].on(camera)
         request = Request(
             task.near,
             units.background.colour(task.random("background", self.steps_done)),
