@@ -48,13 +48,12 @@ def main(
 def border_strips(run: Run) -> list[Tensor]:
     """For each held-out photo, a mask of the pixels that show ground near a border."""
     plan, strips = run.plan, []
-    for view in np.flatnonzero([photo.held_out for photo in plan.photos]):
-        camera = plan.photos[view].camera
-        places = places_at(camera, *run.points.of_views([view]), cell_centres(camera), plan.far)
+    for view in (view for view, photo in enumerate(plan.photos) if photo.held_out):
+        camera, (points,) = plan.photos[view].camera, run.points.of_views([view])
         margin = STRIP_PIXELS * plan.viewing_distance / camera.fx
         owners = np.zeros(camera.height * camera.width)
-        for block in plan.blocks if places else []:
-            owners += block.owned.grown(margin).contains(places.positions)
+        if places := places_at(camera, points, cell_centres(camera), plan.far):
+            owners += sum(block.owned.grown(margin).contains(places.positions) for block in plan.blocks)
         strips.append(torch.from_numpy(owners > 1).reshape(camera.height, camera.width))
     return strips
 
