@@ -49,7 +49,7 @@ def border_strips(run: Run) -> list[Tensor]:
     """For each held-out photo, a mask of the pixels that show ground near a border."""
     plan, strips = run.plan, []
     for view in (view for view, photo in enumerate(plan.photos) if photo.held_out):
-        camera, (points,) = plan.photos[view].camera, run.points.of_views([view])
+        camera, points = plan.photos[view].camera, run.points.of_view(view)
         margin = STRIP_PIXELS * plan.viewing_distance / camera.fx
         owners = np.zeros(camera.height * camera.width)
         if places := places_at(camera, points, cell_centres(camera), plan.far):

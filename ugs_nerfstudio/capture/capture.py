@@ -78,8 +78,11 @@ class Points:
         """A mask over the points."""
         return self.sightings[photos].sum(axis=0) > 0
 
+    def of_view(self, photo: int) -> np.ndarray:
+        return self.positions[self.seen_in(photo)]
+
     def of_views(self, photos: list[int]) -> list[np.ndarray]:
-        return [self.positions[self.seen_in(photo)] for photo in photos]
+        return [self.of_view(photo) for photo in photos]
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,8 +114,5 @@ class Capture:
 
     def viewing_distance(self) -> float:
         """The typical distance from a camera to what it sees."""
-        rays = (
-            self.points.positions[self.points.seen_in(index)] - photo.camera.centre
-            for index, photo in enumerate(self.photos)
-        )
+        rays = (self.points.of_view(index) - photo.camera.centre for index, photo in enumerate(self.photos))
         return float(np.median([np.median(np.linalg.norm(own, axis=1)) for own in rays if len(own)]))

@@ -64,7 +64,7 @@ class ShownArea(ViewAssignment):
         capture = survey.capture
 
         def shares(view: int) -> list[float]:
-            camera, (points,) = capture.photos[view].camera, capture.points.of_views([view])
+            camera, points = capture.photos[view].camera, capture.points.of_view(view)
             outlook = Outlook.of(camera, points, survey.viewing_distance, survey.far)
             return [outlook.cells_in(region).mean() for region in regions]
 

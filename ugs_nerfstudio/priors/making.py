@@ -36,7 +36,7 @@ class _Inputs:
     normals: dict[str, Path]
 
     def points(self, index: int) -> np.ndarray:
-        return self.capture.points.positions[self.capture.points.seen_in(index)]
+        return self.capture.points.of_view(index)
 
     def origin(self, index: int, source: str = "") -> Origin:
         photo = self.capture.photos[index]

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ugs_nerfstudio.capture.surface import MIN_POINTS, surface_at
+from ugs_nerfstudio.capture.surface import MIN_POINTS, cell_centres, surface_at
 from ugs_nerfstudio.geometry.camera import Camera
 from ugs_nerfstudio.geometry.depth_maps import depth_normals, pixel_rays
 
@@ -54,11 +54,10 @@ def at_most(camera: Camera, longest_side: int) -> Camera:
 
 def interpolated(camera: Camera, points: np.ndarray) -> Maps:
     camera = at_most(camera, INTERPOLATED_SIDE)
-    y, x = np.mgrid[: camera.height, : camera.width] + 0.5
-    surface = surface_at(camera, points, np.column_stack([x.ravel(), y.ravel()]))
+    surface, shape = surface_at(camera, points, cell_centres(camera)), (camera.height, camera.width)
     if surface is None:
-        return _completed(np.zeros(x.shape), 0, 1, camera)
-    inverse_depth, gaps, roughness = (values.reshape(x.shape) for values in surface)
+        return _completed(np.zeros(shape), 0, 1, camera)
+    inverse_depth, gaps, roughness = (values.reshape(shape) for values in surface)
     scale = float(np.median(1 / camera.project(points[camera.sees(points)])[1]))
     confidence = 1 / (1 + (gaps / POINT_GAP) ** 2 + (roughness / (ROUGHNESS * scale)) ** 2)
     return _completed(inverse_depth / scale, confidence, scale, camera)

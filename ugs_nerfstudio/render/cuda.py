@@ -14,7 +14,7 @@ from ugs_nerfstudio.render.clusters import rows_of
 from ugs_nerfstudio.render.constants import DILATION, MIN_ALPHA
 from ugs_nerfstudio.render.interface import ImageGradients, Rendering, Request, SplatGradients
 from ugs_nerfstudio.render.surface import planes_of
-from ugs_nerfstudio.splats.splats import Splats
+from ugs_nerfstudio.splats.splats import COLUMNS_PER_DEGREE, Splats
 
 TILE = 16
 GSPLAT_RADIUS_IN_SIGMAS = 3
@@ -34,7 +34,8 @@ def render(splats: Splats, camera: Camera, request: Request) -> Rendering:
     ids = rows_of(request.clusters, splats)
     if len(ids):
         with torch.no_grad():
-            ids = ids[_project(splats[ids], camera, request.near).radii[0] > 0]
+            shapes = Splats(splats.rows[ids, :COLUMNS_PER_DEGREE])  # culling reads no harmonics
+            ids = ids[_project(shapes, camera, request.near).radii[0] > 0]
     if not len(ids):
         return _blank(splats, camera, request)
 

@@ -77,7 +77,7 @@ def start_block(
     task = Task(
         photos=photos,
         priors=_priors(run, block, photos) if learning.supervision else None,
-        windows=_windows(run, block, photos),
+        windows=_windows(run, block),
         owned=block.owned,
         scope=Scope.of(centres, learning.scene_length, at_least=plan.viewing_distance / 10),
         budget=budget,
@@ -88,15 +88,16 @@ def start_block(
     return Learner(learning, task, seed_block(run, block, task, device))
 
 
-def _windows(run: Run, block: Block, photos: PhotoStore) -> list[Window]:
-    framing, plan = run.recipe.learning.framing, run.plan
+def _windows(run: Run, block: Block) -> list[Window]:
+    framing, plan, points = run.recipe.learning.framing, run.plan, run.points
     if not framing or len(plan.blocks) == 1:
         return [Window()] * len(block.views)
-    pairs = list(zip(photos.photos, run.points.of_views(block.views), strict=True))
-    outlooks = for_each(
-        lambda pair: Outlook.of(pair[0].camera, pair[1], plan.viewing_distance, plan.far), pairs
-    )
-    return [framing.window(outlook.cells_in(block.trained)) for outlook in outlooks]
+
+    def window(view: int) -> Window:
+        outlook = Outlook.of(plan.photos[view].camera, points.of_view(view), plan.viewing_distance, plan.far)
+        return framing.window(outlook.cells_in(block.trained))
+
+    return for_each(window, block.views)
 
 
 def _priors(run: Run, block: Block, photos: PhotoStore) -> PriorStore:

@@ -79,11 +79,9 @@ class HoleFilling:
 
         rim = _distinct(for_each(offers, range(len(seen))))
         # A plane fitted to roofs and ground may rise as it is carried on. The rim stays on the ground.
-        neighbours = seeds[tree.query(rim[:, :3], 1 + np.arange(min(RIM_NEIGHBOURS, len(seeds))))[1], 2]
-        rim[:, 2] = np.minimum(
-            rim[:, 2],
-            np.where(rim[:, 2] > min(camera.centre[2] for camera in cameras), np.inf, neighbours.min(axis=1)),
-        )
+        low = rim[:, 2] <= min(camera.centre[2] for camera in cameras)
+        neighbours = tree.query(rim[low, :3], 1 + np.arange(min(RIM_NEIGHBOURS, len(seeds))))[1]
+        rim[low, 2] = np.minimum(rim[low, 2], seeds[neighbours, 2].min(axis=1))
         return rim
 
 
