@@ -106,17 +106,14 @@ class Table:
 
     def _use_nerfstudio(self, run: api.Run, scoring: float, copy: float) -> None:
         config = "--load-config", run.folder / "config.yml"
-        for label, script, work, arguments in (
-            ("ns-eval", "eval", scoring, config),
-            ("ns-render", "render", scoring, ("dataset", *config)),
-            ("ns-export", "exporter", copy, ("gaussian-splat", *config, "--output-dir", ".")),
-            ("ns-viewer", "viewer.run_viewer", copy, (*config, "--viewer.websocket-port")),
+        for label, timed, script, work, arguments in (
+            ("ns-eval", _timed, "eval", scoring, config),
+            ("ns-render", _timed, "render", scoring, ("dataset", *config)),
+            ("ns-export", _timed, "exporter", copy, ("gaussian-splat", *config, "--output-dir", ".")),
+            ("ns-viewer", _until_serving, "viewer.run_viewer", copy, (*config, "--viewer.websocket-port")),
         ):
             if self._is_wanted(label):
-                module, timed = (
-                    f"nerfstudio.scripts.{script}",
-                    _until_serving if "viewer" in label else _timed,
-                )
+                module = f"nerfstudio.scripts.{script}"
                 _show(label, timed(module, *arguments), floors.importing(module) + work)
 
     def _train(self, recipe: str, steps: int, *flags: object) -> api.Run:

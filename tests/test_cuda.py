@@ -14,6 +14,7 @@ import torch
 from commands import CPU, CUDA, run_training, train_in_process, ugs
 from scenes import random_camera, random_splats
 
+from ugs_nerfstudio.deliver import pictures
 from ugs_nerfstudio.errors import UserError
 from ugs_nerfstudio.geometry.camera import Camera
 from ugs_nerfstudio.render.backends import render
@@ -70,8 +71,9 @@ def few_rounds(name, folder):
 
 @pytest.mark.parametrize("recipe", RECIPES)
 def test_a_recipe_keeps_to_its_device_waits_only_in_rounds_and_learns_as_on_the_cpu(
-    capture, tmp_path, pretend_gpu, recipe
+    capture, tmp_path, pretend_gpu, monkeypatch, recipe
 ):
+    monkeypatch.setattr(pictures, "OVERVIEW_SIDE", 100)  # the stand-ins are slow
     settings = {"blocks": 2, "downscale": 7, "max_splats": 400, "max_num_iterations": 8, "holdout": "30"}
     settings["recipe"], waits = few_rounds(recipe, tmp_path), Waits(pretend_gpu)
     run, found = train_in_process(capture, tmp_path / "run", waits, device=CUDA, **settings)

@@ -331,6 +331,7 @@ class Events(Watcher):
 def test_every_scheduled_event_fires_in_a_short_run(capture, tmp_path, recipe):
     events = Events()
     settings = {"recipe": recipe, "blocks": 2, "downscale": 2, "max_num_iterations": 300}
+    settings["max_splats"] = 20_000 if "published" in recipe else None  # they would grow for a minute
     run, metrics = train_in_process(capture, tmp_path, events, **settings)
     assert events.fired == events.planned
     assert events.degree == len(run.recipe.learning.harmonics.rises)

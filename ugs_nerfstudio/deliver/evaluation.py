@@ -1,6 +1,6 @@
 """Score a scene on the photos that it never trained on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import astuple, dataclass
 from statistics import fmean
 
@@ -13,7 +13,7 @@ from ugs_nerfstudio.render.comparison import l1_and_ssim
 from ugs_nerfstudio.scene.rendering import Renderer
 
 STRIP_PIXELS = 30_000
-"""A whole photo's terms, as doubles, would take 120 bytes a pixel."""
+"""What a CPU works on at once, so that the steps between stay in its cache."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Scores:
 
 def score(colour: Tensor, photo: Tensor, counted: Tensor | None = None) -> Scores:
     """`colour` is float and `photo` is uint8, both [3, H, W] and black where they are not `counted`."""
-    colour, target = colour.clamp(0, 1), photo / 255
+    colour, target = colour.clamp(0, 1), photo.float().div_(255)
     corrected = colour_corrected(colour, target, counted)
     return Scores(
         psnr(colour, target, counted), psnr(corrected, target, counted), ssim(colour, photo, counted)
@@ -53,7 +53,8 @@ def mean_scores(views: dict[str, Scores]) -> Scores:
 
 
 def psnr(a: Tensor, b: Tensor, counted: Tensor | None) -> float:
-    return float(-10 * over_counted((a - b).square().mean(), counted).clamp(min=1e-10).log10())
+    squares = torch.stack([(one - other).square_().sum() for one, other in _strips(a, b)])
+    return float(-10 * over_counted(squares.sum() / a.numel(), counted).clamp(min=1e-10).log10())
 
 
 def ssim(colour: Tensor, photo: Tensor, counted: Tensor | None) -> float:
@@ -72,12 +73,22 @@ def colour_corrected(colour: Tensor, target: Tensor, counted: Tensor | None = No
     radius2 = (x**2 + y[:, None] ** 2) / (width / 2) ** 2
     offset = colour.new_ones(1).expand(height, width) if counted is None else counted.view(height, width)
     products = colour.new_zeros(3, 5, 5, dtype=torch.float64)
-    strips = (whole.split(STRIP_PIXELS // width + 1, dim=-2) for whole in (colour, radius2, offset, target))
-    for seen, squared, ones, wanted in zip(*strips, strict=True):
-        terms = seen, seen * squared, seen * squared**2, ones.expand_as(seen), wanted
-        rows = torch.stack(terms, dim=1).flatten(2).double()
-        products += rows @ rows.mT
+    for seen, squared, ones, wanted in _strips(colour, radius2, offset, target):
+        terms = products.new_empty(3, len(squared), 5, width)  # a product for each row keeps a GPU busy
+        for k, term in enumerate((seen, seen * squared, seen * squared**2, ones, wanted)):
+            terms[:, :, k] = term
+        products += (terms @ terms.mT).sum(dim=1)
+    products = products.cpu()  # a GPU would first load its solvers
     weights = torch.linalg.pinv(products[:, :4, :4], hermitian=True) @ products[:, :4, 4:]
-    gain, slope, bend, shift = weights.float()[..., None].unbind(1)
-    gains = (bend * radius2).add_(slope).mul_(radius2).add_(gain)
-    return gains.mul_(colour).addcmul_(shift, offset).clamp_(0, 1)
+    gain, slope, bend, shift = weights.to(colour)[..., None].unbind(1)
+    corrected = colour.new_empty(colour.shape)
+    for seen, squared, ones, part in _strips(colour, radius2, offset, corrected):
+        gains = (bend * squared).add_(slope).mul_(squared).add_(gain)
+        part.copy_(gains.mul_(seen).addcmul_(shift, ones).clamp_(0, 1))
+    return corrected
+
+
+def _strips(*pictures: Tensor) -> Iterator[tuple[Tensor, ...]]:
+    height, width = pictures[0].shape[-2:]
+    rows = height if pictures[0].is_cuda else STRIP_PIXELS // width + 1
+    return zip(*(picture.split(rows, dim=-2) for picture in pictures), strict=True)

@@ -39,7 +39,7 @@ class HeldOut:
         Both pictures are black where the photo is masked.
         """
         for place, photo in enumerate(self.plan.held_out):
-            colour = scene(photo.camera, Request(self.plan.near)).colour.clamp(0, 1)
+            colour = scene(photo.camera, Request(self.plan.near)).colour.clamp_(0, 1)
             pixels, counted = split_mask(self._pixels(place).to(colour.device))
             yield photo, colour if counted is None else colour * counted, pixels, counted
 
