@@ -13,7 +13,7 @@ from benchmarks.step_time import CPU
 from ugs_nerfstudio.capture.loading import load_capture
 from ugs_nerfstudio.deliver.accuracy import surface_scores
 from ugs_nerfstudio.deliver.evaluation import Scores, mean_scores, score
-from ugs_nerfstudio.deliver.mesh import fuse_mesh
+from ugs_nerfstudio.deliver.fusion.pieces import fuse_mesh
 from ugs_nerfstudio.geometry.camera import Camera
 from ugs_nerfstudio.geometry.frames import Similarity
 from ugs_nerfstudio.geometry.region import Region

@@ -12,12 +12,17 @@ import torch
 import trimesh
 from commands import ugs
 
-from ugs_nerfstudio.deliver import mesh as meshing
-from ugs_nerfstudio.deliver import mesh_files, view_cache
+from ugs_nerfstudio.deliver import mesh_files
 from ugs_nerfstudio.deliver.accuracy import surface_scores
-from ugs_nerfstudio.deliver.mesh import Mesh, fuse_mesh, fuse_parts
+from ugs_nerfstudio.deliver.fusion import pieces, view_cache
+from ugs_nerfstudio.deliver.fusion.bricks import BRICK, DISTANCE, VIEWS, VOXELS, keys_of
+from ugs_nerfstudio.deliver.fusion.field import Field
+from ugs_nerfstudio.deliver.fusion.marching_cubes import extract_surface
+from ugs_nerfstudio.deliver.fusion.pieces import choose_voxel, fuse_mesh, fuse_parts
+from ugs_nerfstudio.deliver.mesh import Mesh
 from ugs_nerfstudio.deliver.mesh_export import export_mesh, read_exported_mesh
 from ugs_nerfstudio.deliver.open3d_loader import load_open3d
+from ugs_nerfstudio.deliver.site import Site
 from ugs_nerfstudio.errors import UserError
 from ugs_nerfstudio.geometry import harmonics
 from ugs_nerfstudio.geometry.camera import Camera
@@ -35,6 +40,14 @@ def floor(height=0.3, reach=14.0, logit=4.0):
     base = [(channel / 255 - harmonics.GREY) / harmonics.C0 for channel in ORANGE]
     fields = np.log([0.4, 0.4, 0.001]).tolist(), [1.0, 0, 0, 0], logit, [base]
     return Splats.of(means, *(torch.stack([torch.tensor(field)] * len(means)) for field in fields))
+
+
+def parts_of(plan, splats):
+    return [fuse_mesh(plan, partial(render, splats))]
+
+
+def in_parts(plan, scene, scratch):
+    return fuse_parts(plan, scene, choose_voxel(plan, None), Site.of(plan), scratch)
 
 
 @pytest.fixture(scope="module")
@@ -76,11 +89,40 @@ def test_no_skirt_hangs_between_a_roof_and_the_ground(plan):
     assert not ((heights > 2) & (heights < 8)).any()
 
 
-def test_haze_gives_no_mesh_and_leaves_an_earlier_file_alone(plan, tmp_path):
+def test_haze_gives_no_mesh_and_leaves_an_earlier_file_alone(plan, tmp_path, tmp_path_factory):
+    parts = in_parts(plan, partial(render, floor(logit=-3.0)), tmp_path_factory.mktemp("views"))
     (path := tmp_path / "a.ply").write_text("earlier")
     with pytest.raises(UserError, match="no solid surface"):
-        export_mesh(fuse_parts(plan, partial(render, floor(logit=-3.0))), plan, "local", path)
+        export_mesh(parts, plan, "local", path)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
+
+
+def surface_of(distances):
+    """Of a cube of voxels whose middle is the origin."""
+    side, field = len(distances) // BRICK, Field()
+    bricks = np.indices((side,) * 3).reshape(3, -1).T - side // 2
+    field._grow(keys_of(bricks))
+    field.sums[1:, VIEWS] = 2
+    field.sums[1:, DISTANCE] = 2 * distances.reshape((side, BRICK) * 3).transpose(0, 2, 4, 1, 3, 5).reshape(
+        -1, VOXELS
+    )
+    return trimesh.Trimesh(*extract_surface(field, bricks)[:2], process=False)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_any_solid_gets_a_closed_surface_that_faces_out(seed):
+    noise = np.random.default_rng(seed).normal(size=(2 * BRICK - 2,) * 3)
+    shape = surface_of(np.pad(noise, 1, constant_values=1))
+    assert shape.is_watertight
+    assert shape.is_winding_consistent
+    assert shape.area_faces.min() > 0
+    assert 0.5 < shape.volume / (noise < 0).sum() < 1  # corners are cut off
+
+
+def test_a_ball_keeps_its_radius():
+    shape = surface_of(np.linalg.norm(np.indices((4 * BRICK,) * 3) - 2 * BRICK, axis=0) - 11.3)
+    np.testing.assert_allclose(np.linalg.norm(shape.vertices, axis=1), 11.3, atol=0.02)
+    assert shape.volume == pytest.approx(4 / 3 * np.pi * 11.3**3, rel=0.01)
 
 
 def coloured_faces(mesh):
@@ -88,12 +130,12 @@ def coloured_faces(mesh):
     return rows[np.lexsort(rows.T)]
 
 
-def test_pieces_weld_into_exactly_the_mesh_of_one_piece(finished, monkeypatch):
+def test_pieces_weld_into_exactly_the_mesh_of_one_piece(finished, tmp_path, monkeypatch):
     plan, scene = finished[0].plan, finished[0].scene().read()
     plan = replace(plan, photos=plan.photos[::3])
-    (whole,) = fuse_parts(plan, partial(render, scene))
-    monkeypatch.setattr(meshing, "PIECE_BRICKS", 7)
-    parts = list(fuse_parts(plan, partial(render, scene)))
+    (whole,) = in_parts(plan, partial(render, scene), tmp_path)
+    monkeypatch.setattr(pieces, "PIECE_BRICKS", 7)
+    parts = list(in_parts(plan, partial(render, scene), tmp_path))
     joined = Mesh(*(np.concatenate([vars(part)[name] for part in parts]) for name in vars(whole)))
     assert len(parts) >= 9
     assert len(joined.vertices) == len(whole.vertices) == len(np.unique(joined.vertices, axis=0))
@@ -121,7 +163,7 @@ def test_other_readers_open_the_ply(finished, town_mesh, tmp_path, capsys):
 
 
 def test_other_readers_open_the_glb_with_y_up_and_linear_colours(plan, tmp_path):
-    faces = export_mesh(fuse_parts(plan, partial(render, floor())), plan, "local", tmp_path / "a.glb")[1]
+    faces = export_mesh(parts_of(plan, floor()), plan, "local", tmp_path / "a.glb")[1]
     shape = trimesh.load(tmp_path / "a.glb", force="mesh", process=False)
     np.testing.assert_allclose(shape.bounds, [[-5, 0.3, -4], [5, 0.3, 4]], atol=0.21)
     assert shape.face_normals[:, 1].min() > 0.99
@@ -137,7 +179,7 @@ def test_each_record_takes_its_file_to_the_source_frame(plan, tmp_path, frame, o
         {"a.ply": "a.json", "a.glb": "a.glb.json"},
     )
     for name in records:
-        export_mesh(fuse_parts(plan, partial(render, floor())), plan, frame, tmp_path / name)
+        export_mesh(parts_of(plan, floor()), plan, frame, tmp_path / name)
     for name, record_name in records.items():
         record = json.loads((tmp_path / record_name).read_text())
         shape = trimesh.load(tmp_path / name, force="mesh", process=False)
@@ -150,7 +192,7 @@ def test_each_record_takes_its_file_to_the_source_frame(plan, tmp_path, frame, o
 def test_a_mesh_too_large_for_glb_is_refused(plan, tmp_path, monkeypatch):
     monkeypatch.setattr(mesh_files, "GLB_LIMIT", 1000)
     with pytest.raises(UserError, match=r"Write a \.ply"):
-        export_mesh(fuse_parts(plan, partial(render, floor())), plan, "local", tmp_path / "a.glb")
+        export_mesh(parts_of(plan, floor()), plan, "local", tmp_path / "a.glb")
     assert not list(tmp_path.iterdir())
 
 
@@ -169,10 +211,11 @@ def test_bad_flags_are_refused_before_anything_is_written(finished, tmp_path, na
     assert not list(tmp_path.iterdir())
 
 
-def test_without_open3d_the_error_gives_the_apt_command(finished, tmp_path, monkeypatch):
+def test_only_scoring_needs_open3d_and_its_error_gives_the_apt_command(plan, monkeypatch):
     monkeypatch.setitem(sys.modules, "open3d", None)
-    with pytest.raises(SystemExit, match="apt-get install libegl1"):
-        ugs("export", finished[0].folder, "--format", "mesh", "--output", tmp_path / "a.ply")
+    (mesh,) = parts_of(plan, floor())
+    with pytest.raises(UserError, match="apt-get install libegl1"):
+        surface_scores(mesh, mesh.vertices, plan.bounds, 1)
 
 
 @pytest.mark.parametrize("room", [0, 300_000])
@@ -184,7 +227,6 @@ def test_a_small_disk_for_the_views_changes_nothing(finished, town_mesh, tmp_pat
         used.append(sum(path.stat().st_size for path in tmp_path.rglob("*.npy")))
         return scene(camera, request)
 
-    (mesh,) = fuse_parts(finished[0].plan, watching, disk=tmp_path)
+    (mesh,) = in_parts(finished[0].plan, watching, tmp_path)
     np.testing.assert_array_equal(coloured_faces(mesh), coloured_faces(town_mesh))
     assert room / 2 <= max(used) <= room
-    assert not any(tmp_path.iterdir())

@@ -12,7 +12,7 @@ def load_open3d() -> Any:
         import open3d
     except (ImportError, OSError) as error:
         raise UserError(
-            f"Meshes need Open3D, which does not load ({error}). On Debian or Ubuntu, run: "
+            f"Scoring a mesh needs Open3D, which does not load ({error}). On Debian or Ubuntu, run: "
             "sudo apt-get install libegl1 libgl1 libgomp1 libusb-1.0-0"
         ) from None
     return open3d

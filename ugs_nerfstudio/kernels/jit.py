@@ -24,6 +24,8 @@ task: Callable[..., Any] = numba.njit(**_OPTIONS)
 
 # Files whose code or constants end up in the kernels of other files.
 _SHARED_SOURCES = (
+    "deliver/fusion/bricks.py",
+    "deliver/fusion/cube_cases.py",
     "geometry/harmonics.py",
     "kernels/lanes.py",
     "kernels/memory.py",

@@ -183,24 +183,26 @@ def _export_surface(
     voxel: float | None,
     device: DeviceName,
 ) -> Export:
-    from ugs_nerfstudio.deliver.mesh import choose_voxel, fuse_parts
+    from ugs_nerfstudio.deliver.fusion.pieces import choose_voxel, fuse_parts
     from ugs_nerfstudio.deliver.mesh_export import export_mesh
     from ugs_nerfstudio.run.finishing import scene_renderer
     from ugs_nerfstudio.run.gpu import choose_device
 
     plan, voxel = run.plan, choose_voxel(run.plan, voxel)
     scene, site = scene_renderer(run, choose_device(device)), _site(run, boundary)
-    parts = fuse_parts(plan, scene, voxel, site, output.parent)
-    if output.suffix.lower() != ".laz":
-        record, faces = export_mesh(parts, plan, frame or "local", output)
-        return Export(output, record_path(output), record, f"{faces:,} faces at a voxel size of {voxel:.3g}")
-    from ugs_nerfstudio.deliver.maps.cloud import write_laz
-    from ugs_nerfstudio.deliver.maps.frame import MapFrame
+    with staging_folder(output) as scratch:
+        parts = fuse_parts(plan, scene, voxel, site, scratch)
+        if output.suffix.lower() == ".laz":
+            from ugs_nerfstudio.deliver.maps.cloud import write_laz
+            from ugs_nerfstudio.deliver.maps.frame import MapFrame
 
-    on_map = MapFrame.of(plan, frame)
-    with delivering_file(output, record := on_map.record(plan)) as partial:
-        content = f"{write_laz(partial, parts, on_map, voxel):,} points at a voxel size of {voxel:.3g}"
-    return Export(output, record_path(output), record, content, on_map.describe(plan))
+            on_map = MapFrame.of(plan, frame)
+            with delivering_file(output, record := on_map.record(plan)) as partial:
+                content, note = f"{write_laz(partial, parts, on_map, voxel):,} points", on_map.describe(plan)
+        else:
+            record, faces = export_mesh(parts, plan, frame or "local", output)
+            content, note = f"{faces:,} faces", ""
+    return Export(output, record_path(output), record, f"{content} at a voxel size of {voxel:.3g}", note)
 
 
 def _site(run: Run, boundary: "Geometry | None") -> "Site":

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ugs_nerfstudio.deliver.tsdf import DepthView
+from ugs_nerfstudio.deliver.fusion.depth_view import DepthView
 from ugs_nerfstudio.geometry.camera import Camera
 
 MAX_BYTES = 8e9
@@ -27,7 +27,7 @@ class ViewCache:
             in_voxels, paths = self._kept[camera]
             return DepthView(in_voxels, *(np.load(path, mmap_mode="c") for path in paths))
         view = self._render(camera)
-        self._kept[camera] = view.camera, list(map(self._save, (view.depth, view.colour, view.bricks)))
+        self._kept[camera] = view.camera, list(map(self._save, (view.pixels, view.bricks)))
         while self._room < 0:
             _, (_, oldest) = self._kept.popitem(last=False)
             for path in oldest:
