@@ -27,7 +27,7 @@ def as_image(pixels: Tensor) -> Image.Image:
     """From [3, H, W], uint8 or float."""
     if pixels.is_floating_point():
         pixels = pixels.clamp(0, 1).mul_(255).add_(0.5).to(torch.uint8)
-    return Image.fromarray(pixels.permute(1, 2, 0).cpu().numpy())
+    return Image.merge("RGB", [Image.fromarray(plane) for plane in pixels.cpu().numpy()])
 
 
 def save_image(path: Path, image: Image.Image) -> None:

@@ -96,5 +96,5 @@ def grain(colour: Tensor, pixels: Tensor) -> float:
 
 def _small(pixels: Tensor) -> Image.Image:
     image = as_image(pixels)
-    image.thumbnail((PICTURE_SIDE, PICTURE_SIDE), Image.Resampling.BILINEAR)
+    image.thumbnail((PICTURE_SIDE, PICTURE_SIDE), Image.Resampling.BILINEAR, reducing_gap=1)
     return image
