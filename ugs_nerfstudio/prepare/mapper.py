@@ -46,6 +46,7 @@ def _options(threads: int) -> pycolmap.IncrementalPipelineOptions:
         num_threads=threads,
         random_seed=0,
         min_model_size=3,
+        structure_less_registration_fallback=False,  # seconds for each photo, and it leaves nearly all loose
         ba_global_frames_ratio=1.4,
         ba_global_points_ratio=1.4,
         ba_global_max_refinements=2,
