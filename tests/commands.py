@@ -1,15 +1,18 @@
 """Run commands as a user does."""
 
+import shutil
 import socket
 import subprocess
 import sys
 from unittest import mock
 
 import torch
+import yaml
 
 from ugs_nerfstudio import cli
 from ugs_nerfstudio.run.block_training import Orders
 from ugs_nerfstudio.run.finishing import finish_run
+from ugs_nerfstudio.run.folder import Run
 from ugs_nerfstudio.run.planning import plan_run
 from ugs_nerfstudio.run.settings import Settings
 from ugs_nerfstudio.run.training import train_blocks
@@ -28,6 +31,16 @@ def run_nerfstudio(script, *arguments, cwd):
 
 def run_training(*arguments, cwd):
     return run_nerfstudio("train", "urban-gs", *arguments, cwd=cwd)
+
+
+def copy_for_nerfstudio(run, folder):
+    """Its tools find a run by the paths in config.yml."""
+    copy = Run(shutil.copytree(run.folder, folder / "town/urban-gs/run"))
+    config = copy.folder / "config.yml"
+    saved = yaml.unsafe_load(config.read_text())
+    saved.output_dir, saved.timestamp, saved.pipeline.datamanager.data = folder, "run", copy.folder
+    config.write_text(yaml.dump(saved))
+    return copy
 
 
 def ugs(*arguments):

@@ -8,8 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-import yaml
-from commands import CPU, ugs
+from commands import CPU, copy_for_nerfstudio, ugs
 from PIL import Image
 from scenes import random_camera, random_similarity, random_splats
 from scipy.sparse import csr_array
@@ -117,14 +116,8 @@ def test_nerfstudio_gets_every_splat_or_is_sent_to_ugs(finished, tmp_path, monke
     from nerfstudio.utils.eval_utils import eval_setup
     from plyfile import PlyData
 
-    run, count = (
-        Run(shutil.copytree(finished[0].folder, tmp_path / "town/urban-gs/run")),
-        finished[0].scene().count,
-    )
+    run, count = copy_for_nerfstudio(finished[0], tmp_path), finished[0].scene().count
     config = run.folder / "config.yml"
-    saved = yaml.unsafe_load(config.read_text())
-    saved.output_dir, saved.timestamp, saved.pipeline.datamanager.data = tmp_path, "run", run.folder
-    config.write_text(yaml.dump(saved))
     monkeypatch.setattr(memory, "MAX_SCENE_SPLATS", count // 4)
     ugs("merge", run.folder)
     ExportGaussianSplat(config, tmp_path).main()

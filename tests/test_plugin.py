@@ -10,10 +10,11 @@ import time
 import cv2
 import numpy as np
 import pytest
-from commands import free_port, nerfstudio_command, run_nerfstudio, run_training, ugs
+from commands import copy_for_nerfstudio, free_port, nerfstudio_command, run_nerfstudio, run_training, ugs
 from PIL import Image
 from plyfile import PlyData
 
+from ugs_nerfstudio import api
 from ugs_nerfstudio.render.backends import render
 from ugs_nerfstudio.render.interface import Request
 from ugs_nerfstudio.run.folder import Run
@@ -55,6 +56,21 @@ def test_ns_eval_gives_the_scores_of_the_run(finished, tmp_path):
     results = json.loads((tmp_path / "scores.json").read_text())["results"]
     for name, value in json.loads(finished[0].metrics_path.read_text())["held_out"].items():
         assert results[name] == pytest.approx(value, abs=0.01)
+
+
+def test_ns_eval_leaves_out_what_a_held_out_photo_masks(finished, tmp_path):
+    from nerfstudio.utils.eval_utils import eval_setup
+
+    run = copy_for_nerfstudio(finished[0], tmp_path)
+    for path in run.held_out_folder.iterdir():
+        pixels = np.array(Image.open(path).convert("RGBA"))
+        pixels[:, :60] = 0
+        Image.fromarray(pixels).save(path)
+    expected = api.merge(run).held_out
+    found = eval_setup(run.folder / "config.yml")[1].get_average_eval_image_metrics()
+    assert abs(expected.psnr - json.loads(finished[0].metrics_path.read_text())["held_out"]["psnr"]) > 0.05
+    for name, value in vars(expected).items():
+        assert found[name] == pytest.approx(value, abs=0.001)
 
 
 def test_ns_export_writes_the_splats_of_every_block(finished, tmp_path):

@@ -34,14 +34,17 @@ class HeldOut:
         for_each(write_one, range(len(photos)), max_threads=4)  # each holds a whole photo several times
 
     def pairs(self, scene: Renderer) -> Iterator[tuple[Photo, Tensor, Tensor, Tensor | None]]:
-        """Each photo, its render from 0 to 1, its pixels as uint8 on the same device, and those that count.
+        """Each photo, with what `beside` gives for its render."""
+        for place, photo in enumerate(self.plan.held_out):
+            yield photo, *self.beside(place, scene(photo.camera, Request(self.plan.near)).colour.clamp_(0, 1))
+
+    def beside(self, place: int, colour: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
+        """The render, the photo's pixels as uint8 on the same device, and those that count.
 
         Both pictures are black where the photo is masked.
         """
-        for place, photo in enumerate(self.plan.held_out):
-            colour = scene(photo.camera, Request(self.plan.near)).colour.clamp_(0, 1)
-            pixels, counted = split_mask(self._pixels(place).to(colour.device))
-            yield photo, colour if counted is None else colour * counted, pixels, counted
+        pixels, counted = split_mask(self._pixels(place).to(colour.device))
+        return colour if counted is None else colour * counted, pixels, counted
 
     def _path(self, place: int) -> Path:
         return self.folder / f"{place}.tif"  # PNG would take longer to write than the photo does to load

@@ -36,16 +36,18 @@ class UndistortedDataset(InputDataset):
 
 @dataclass
 class HeldOutViews:
+    """The model scores them on the run's own copies, which hold their masks."""
+
     dataset: UndistortedDataset
 
     def __len__(self) -> int:
         return len(self.dataset)
 
-    def __iter__(self) -> Iterator[tuple[Cameras, dict[str, Any]]]:
+    def __iter__(self) -> Iterator[tuple[Cameras, dict[str, int]]]:
         if not len(self):
             with short_errors():
                 raise UserError("This run held out no photos to score on. Train without --holdout 0.")
-        return ((self.dataset.cameras[k : k + 1], self.dataset[k]) for k in range(len(self)))
+        return ((self.dataset.cameras[k : k + 1], {"image_idx": k}) for k in range(len(self)))
 
 
 class UrbanDataManager(DataManager):

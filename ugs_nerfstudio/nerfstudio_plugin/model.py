@@ -114,17 +114,17 @@ class UrbanModel(SplatfactoModel):
         }
 
     def get_image_metrics_and_images(
-        self, outputs: dict[str, Tensor], batch: dict[str, Tensor]
+        self, outputs: dict[str, Tensor], batch: dict[str, int]
     ) -> tuple[dict[str, float], dict[str, Tensor]]:
         from ugs_nerfstudio.deliver.evaluation import score
 
         if self._is_thinned:
             sys.exit("Error: the scene is too large for ns-eval to score whole. Use `ugs evaluate RUN`.")
-        photo = batch["image"].to(self.device)
-        scores = score(
-            outputs["rgb"].permute(2, 0, 1), (photo * 255).round().to(torch.uint8).permute(2, 0, 1)
-        )
-        return asdict(scores), {"img": torch.cat([photo, outputs["rgb"]], dim=1)}
+        held_out = self.kwargs["metadata"]["run"].held_out
+        with short_errors():
+            colour, photo, counted = held_out.beside(batch["image_idx"], outputs["rgb"].permute(2, 0, 1))
+        picture = torch.cat([photo / 255, colour], dim=2).permute(1, 2, 0)
+        return asdict(score(colour, photo, counted)), {"img": picture}
 
 
 class _Withheld:
