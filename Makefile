@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(file < .python-version)
 BIN := .venv/bin
 
 .PHONY: install readers demo test lint bench gpu-wheels test-gpu bench-gpu
@@ -43,8 +43,8 @@ gpu-wheels:
 		--dest .whl --requirement .ci/gpu-wheels.txt
 
 test-gpu:
-	PYTHON=$(PYTHON) .ci/gpu test
+	.ci/gpu test
 
 # make bench-gpu [CAPTURE=folder] [DOWNSCALE=2]
 bench-gpu:
-	PYTHON=$(PYTHON) .ci/gpu bench $(if $(CAPTURE),--capture '$(CAPTURE)') $(if $(DOWNSCALE),--downscale $(DOWNSCALE))
+	.ci/gpu bench $(if $(CAPTURE),--capture '$(CAPTURE)') $(if $(DOWNSCALE),--downscale $(DOWNSCALE))

@@ -214,7 +214,7 @@ def test_bad_flags_are_refused_before_anything_is_written(finished, tmp_path, na
 def test_only_scoring_needs_open3d_and_its_error_gives_the_apt_command(plan, monkeypatch):
     monkeypatch.setitem(sys.modules, "open3d", None)
     (mesh,) = parts_of(plan, floor())
-    with pytest.raises(UserError, match="apt-get install libegl1"):
+    with pytest.raises(UserError, match="apt install libegl1"):
         surface_scores(mesh, mesh.vertices, plan.bounds, 1)
 
 

@@ -9,6 +9,10 @@ from contextlib import contextmanager
 from ugs_nerfstudio import interruptions
 
 SIGNALLED = 128  # the shell's status for a signal is this plus its number
+LIBRARIES_CURE = (
+    "On Debian or Ubuntu, run: sudo apt install libegl1 libgl1 libglib2.0-0 libgomp1 libusb-1.0-0"
+)
+"""For OpenCV and Open3D."""
 
 
 class UserError(Exception):
@@ -55,6 +59,10 @@ def short_errors() -> Iterator[None]:
         if is_full_disk(error):
             sys.exit("Error: the disk is full. What was finished is kept. Make room and run this again.")
         sys.exit(f"Error: {error}. Check the path, its permissions and the free disk space.")
+    except ImportError as error:
+        if "cannot open shared object file" not in str(error):
+            raise
+        sys.exit(f"Error: a system library is missing ({error}). {LIBRARIES_CURE}")
     except KeyboardInterrupt as interruption:
         print("Interrupted.", file=sys.stderr)
         sys.exit(SIGNALLED + getattr(interruption, "number", signal.SIGINT))

@@ -6,14 +6,12 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import numpy as np
 
 from ugs_nerfstudio.errors import UserError
-
-Document = TypeVar("Document")
 
 FORMAT_VERSION = 1
 PARTIAL = ".partial-"
@@ -80,7 +78,7 @@ def write_json(path: Path, document: Any, durable: bool = False) -> None:
         partial.write_bytes(msgspec.json.format(as_json({"version": FORMAT_VERSION, **fields})))
 
 
-def read_json(path: Path, kind: type[Document]) -> Document:
+def read_json[Document](path: Path, kind: type[Document]) -> Document:
     try:
         fields = msgspec.json.decode(path.read_bytes(), type=dict)
         check_version(fields.pop("version", None), path)

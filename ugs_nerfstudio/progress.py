@@ -6,7 +6,6 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
 
 from rich.progress import (
     BarColumn,
@@ -17,8 +16,6 @@ from rich.progress import (
     TimeElapsedColumn,
     TimeRemainingColumn,
 )
-
-Item = TypeVar("Item")
 
 log = logging.getLogger(__name__)
 
@@ -84,7 +81,7 @@ def waiting(description: str) -> Iterator[Callable[[], None]]:
         yield lambda: None
 
 
-def with_progress(photos: Iterable[Item], count: int, description: str) -> Iterator[Item]:
+def with_progress[Item](photos: Iterable[Item], count: int, description: str) -> Iterator[Item]:
     with ProgressBar(count, "photo") as bar:
         for photo in photos:
             yield photo

@@ -9,12 +9,11 @@ jobs:
   test:
     # Debian, because the browser tests need chromium from apt, and Ubuntu has it only as a snap.
     runs-on: ubuntu-latest
-    container: python:${{ matrix.python }}-bookworm
+    container: python:3.14-bookworm
     timeout-minutes: 45
-    strategy:
-      fail-fast: false
-      matrix:
-        python: ["3.10", "3.12"]
     steps:
       - uses: actions/checkout@v4
+      - uses: actions/setup-node@v4
+        with:
+          node-version: 26
       - run: .ci/run

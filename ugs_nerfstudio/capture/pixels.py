@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -19,16 +18,13 @@ from ugs_nerfstudio.capture.photo_files import DECODING_ERRORS, decode
 from ugs_nerfstudio.errors import UserError
 from ugs_nerfstudio.geometry.camera import Camera
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
 PINHOLE_MODELS = ("PINHOLE", "SIMPLE_PINHOLE")
 OVERSAMPLING = 4
 MAP_STEP = 8
 """Distortion is smooth, so it is worked out at every 8th pixel and interpolated."""
 
 
-def for_each(
+def for_each[Item, Result](
     work: Callable[[Item], Result], items: Sequence[Item], max_threads: float = math.inf
 ) -> list[Result]:
     """Decoding releases the interpreter, so threads share it well."""

@@ -1,6 +1,5 @@
 """The `ugs` command. Each subcommand imports what it needs, so that `--help` is quick."""
 
-import atexit
 import gc
 
 import tyro
@@ -19,9 +18,7 @@ from ugs_nerfstudio.progress import log_to_terminal
 
 
 def main() -> None:
-    # Collections during torch's import and at the exit find next to nothing, and take most of a second.
-    gc.set_threshold(20_000)
-    atexit.register(gc.freeze)
+    gc.set_threshold(20_000)  # collections during torch's import find next to nothing, and slow it
     log_to_terminal()
     with short_errors():
         tyro.extras.subcommand_cli_from_dict(

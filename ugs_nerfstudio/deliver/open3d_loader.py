@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ugs_nerfstudio.errors import UserError
+from ugs_nerfstudio.errors import LIBRARIES_CURE, UserError
 from ugs_nerfstudio.kernels.jit import thread_count
 
 
@@ -12,7 +12,6 @@ def load_open3d() -> Any:
         import open3d
     except (ImportError, OSError) as error:
         raise UserError(
-            f"Scoring a mesh needs Open3D, which does not load ({error}). On Debian or Ubuntu, run: "
-            "sudo apt-get install libegl1 libgl1 libgomp1 libusb-1.0-0"
+            f"Scoring a mesh needs Open3D, which does not load ({error}). {LIBRARIES_CURE}"
         ) from None
     return open3d

@@ -7,7 +7,7 @@ so each kernel is written once. A plain number beside a vector is spread over al
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from llvmlite import ir
 from numba import types
@@ -16,9 +16,9 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 
 from ugs_nerfstudio.kernels.jit import inline
 
-Lanes: TypeAlias = Any
-Mask: TypeAlias = Any
-Triple: TypeAlias = tuple[Lanes, Lanes, Lanes]
+type Lanes = Any
+type Mask = Any
+type Triple = tuple[Lanes, Lanes, Lanes]
 
 LANES = 16
 LOG2_E = math.log2(math.e)

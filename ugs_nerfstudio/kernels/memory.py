@@ -3,7 +3,7 @@
 An `index` is a tuple with one number per axis. The last axis of every array must be contiguous.
 """
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
@@ -24,7 +24,7 @@ from ugs_nerfstudio.kernels.lanes import (
     shuffle,
 )
 
-Stack: TypeAlias = Any
+type Stack = Any
 """Vectors on the thread's stack, indexed like a list."""
 
 QUAD = 4

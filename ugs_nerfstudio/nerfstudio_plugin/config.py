@@ -3,6 +3,7 @@
 A run's config.yml names the config classes by their import paths, so those must stay as they are.
 """
 
+import atexit
 import gc
 import logging
 import os
@@ -92,6 +93,7 @@ class UrbanTrainerConfig(Settings, TrainerConfig):
     def save_config(self) -> None:
         """nerfstudio calls this before anything starts, so bad input is refused here."""
         gc.freeze()  # each collection would else walk all that nerfstudio has imported, for 0.3 s
+        atexit.register(gc.unfreeze)  # or Triton ends the output with a list of leaks
         from ugs_nerfstudio.run.forecast import describe
 
         log_to_terminal()

@@ -10,11 +10,12 @@ from importlib.metadata import version
 import torch
 
 from ugs_nerfstudio import extras
+from ugs_nerfstudio.errors import LIBRARIES_CURE
 from ugs_nerfstudio.run.gpu import gpu_fault, has_card
 from ugs_nerfstudio.run.machine import GB, free_memory
 from ugs_nerfstudio.run.trial import trial_fault
 
-EXPORT_LIBRARIES = {"usb-1.0": "libusb-1.0-0", "EGL": "libegl1", "GL": "libgl1"}
+LIBRARIES = "EGL", "GL", "glib-2.0", "gomp", "usb-1.0"
 OPTIONAL = {
     "Orthophotos and LAS": ("rasterio", "laspy", "lazrs"),
     "--workers": ("ray",),
@@ -44,12 +45,8 @@ def examine() -> Iterator[Finding]:
         stops_training=True,
     )
     yield _gpu()
-    missing = " ".join(
-        package for name, package in EXPORT_LIBRARIES.items() if not ctypes.util.find_library(name)
-    )
-    yield Finding(
-        "ns-export and meshes", missing and f"On Debian or Ubuntu, run: sudo apt install {missing}", "ready"
-    )
+    has_libraries = all(map(ctypes.util.find_library, LIBRARIES))
+    yield Finding("System libraries", None if has_libraries else LIBRARIES_CURE, "ready")
     yield Finding(
         "Videos by ns-render",
         None if shutil.which("ffmpeg") else "On Debian or Ubuntu, run: sudo apt install ffmpeg",

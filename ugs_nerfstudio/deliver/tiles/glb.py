@@ -21,7 +21,7 @@ def glb_bytes(splats: Splats) -> bytes:
     The base extension also names a harmonic of degree 0, but given that one CesiumJS uses none of the others.
     """
     stream, means = spz_bytes(splats), np.asfortranarray(splats.means.numpy())
-    accessors = {
+    accessors: dict[str, dict[str, object]] = {
         "POSITION": {"type": "VEC3", "min": means.min(axis=0), "max": means.max(axis=0)},
         "COLOR_0": {"type": "VEC4", "componentType": UNSIGNED_BYTE, "normalized": True},
         f"{SPLATTING}:SCALE": {"type": "VEC3"},
