@@ -155,7 +155,14 @@ class PlyFile:
     def read(self, start: int = 0, stop: int | None = None) -> Splats:
         import torch
 
-        return _as_splats(torch.from_numpy(self.records(start, stop)))
+        from ugs_nerfstudio.splats.splats import COLUMNS_PER_DEGREE, Splats
+
+        # In parts, or the file's records and their rows would both be in memory.
+        count = len(range(self.count)[start:stop])
+        rows = np.empty((count, COLUMNS_PER_DEGREE * (self.degree + 1)), np.float32)
+        for number, part in enumerate(self.parts(PART, start, stop)):
+            rows[number * PART :][:PART] = part.rows.numpy()
+        return Splats(torch.from_numpy(rows))
 
     def parts(self, size: int = PART, start: int = 0, stop: int | None = None) -> Iterator[Splats]:
         return map(_as_splats, self.record_parts(size, start, stop))
