@@ -95,7 +95,7 @@ def _gsplat_fault() -> str | None:
         cause = next((line for line in lines if "error" in line.partition("nvcc ")[0]), lines[0])
         return (
             f"gsplat did not build or load ({cause.strip()[-200:]}). It needs the nvcc of CUDA "
-            f"{torch.version.cuda} and a g++ that this supports. If memory ran out, set MAX_JOBS=2. "
-            f"After a change of torch, delete {builds}."
+            f"{torch.version.cuda}, that Toolkit's folder in CUDA_HOME, and a g++ that it supports. "
+            f"If memory ran out, set MAX_JOBS=2. After a change of torch, delete {builds}."
         )
     return None
