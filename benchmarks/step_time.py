@@ -1,9 +1,12 @@
 """The time of one whole training step, by stage, at a fixed number of splats."""
 
-import cProfile
-import pstats
+import pkgutil
 import time
+from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from typing import Any
+from unittest import mock
 
 import torch
 
@@ -18,15 +21,16 @@ from ugs_nerfstudio.train.task import Budget
 CPU = torch.device("cpu")
 
 STAGES = {
-    "find_in_view": "cull",
-    "project": "project",
-    "bin_splats": "sort and bin",
-    "blend": "blend",
-    "l1_and_ssim": "L1 and SSIM",
-    "unblend": "blend, backward",
-    "unproject": "project, backward",
-    "update_rows": "Adam",
+    "cull": "render.cpu.renderer.find_in_view",
+    "project": "render.cpu.renderer.project",
+    "sort and bin": "render.cpu.renderer.bin_splats",
+    "blend": "render.cpu.renderer.blend",
+    "L1 and SSIM": "render.cpu.ssim.l1_and_ssim",
+    "blend, backward": "render.cpu.renderer.unblend",
+    "project, backward": "render.cpu.renderer.unproject",
+    "Adam": "train.adam.cpu.update_rows",
 }
+"""Where a step looks each up."""
 
 
 @dataclass(frozen=True)
@@ -60,17 +64,23 @@ def time_steps(run: Run, splats: Splats, passes: int = 4) -> StepTime:
     learner = Learner(run.recipe.learning, task, population)
     learner.steps_done = learner.task.budget.steps // 3 + 1
     steps = passes * len(learner.task.photos.photos)
+    stages = dict.fromkeys(STAGES, 0.0)
 
-    def seconds() -> float:
+    def timed(stage: str, work: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*arguments: Any) -> Any:
+            started, result = time.perf_counter(), work(*arguments)
+            stages[stage] += 1000 * (time.perf_counter() - started) / steps
+            return result
+
+        return call
+
+    learner.step()
+    with ExitStack() as patches:  # cProfile does not see Numba's kernels
+        for stage, place in STAGES.items():
+            name = f"ugs_nerfstudio.{place}"
+            patches.enter_context(mock.patch(name, timed(stage, pkgutil.resolve_name(name))))
         started = time.perf_counter()
         for _ in range(steps):
             learner.step()
-        return time.perf_counter() - started
-
-    learner.step()
-    total = 1000 * seconds() / steps
-    with cProfile.Profile() as profile:
-        profiled = seconds()
-    functions = pstats.Stats(profile).get_stats_profile().func_profiles
-    stages = {stage: total * functions[name].cumtime / profiled for name, stage in STAGES.items()}
+        total = 1000 * (time.perf_counter() - started) / steps
     return StepTime(len(splats), total, {**stages, "other": total - sum(stages.values())})
