@@ -49,7 +49,7 @@ def surface_f1(run: Run, spec: TownSpec) -> float:
     """Over the surveyed square."""
     town = Town(spec)
     truth = town.surface_points(0.7 * F1_METRES)
-    mesh = fuse_mesh(run.plan, scene_renderer(run, CPU))
+    mesh = fuse_mesh(run.plan, scene_renderer(run, CPU), run.has_geometry_losses)
     square = Region(-spec.size / 2, -spec.size / 2, spec.size / 2, spec.size / 2)
     in_town = replace(mesh, vertices=_town_from_local(run, town).apply(mesh.vertices))
     return surface_scores(in_town, truth, square, F1_METRES).f1

@@ -12,6 +12,7 @@ import torch
 import trimesh
 from commands import ugs
 
+from ugs_nerfstudio import api
 from ugs_nerfstudio.deliver import mesh_files
 from ugs_nerfstudio.deliver.accuracy import surface_scores
 from ugs_nerfstudio.deliver.fusion import pieces, view_cache
@@ -43,11 +44,11 @@ def floor(height=0.3, reach=14.0, logit=4.0):
 
 
 def parts_of(plan, splats):
-    return [fuse_mesh(plan, partial(render, splats))]
+    return [fuse_mesh(plan, partial(render, splats), True)]
 
 
 def in_parts(plan, scene, scratch):
-    return fuse_parts(plan, scene, choose_voxel(plan, None), Site.of(plan), scratch)
+    return fuse_parts(plan, scene, False, choose_voxel(plan, None), Site.of(plan), scratch)
 
 
 @pytest.fixture(scope="module")
@@ -67,11 +68,11 @@ def plan(finished):
 
 @pytest.fixture(scope="module")
 def town_mesh(finished):
-    return fuse_mesh(finished[0].plan, partial(render, finished[0].scene().read()))
+    return fuse_mesh(finished[0].plan, partial(render, finished[0].scene().read()), False)
 
 
 def test_a_floor_keeps_its_height_and_colour_faces_up_and_ends_at_the_bounds(plan):
-    mesh = fuse_mesh(plan, partial(render, floor()))
+    mesh = fuse_mesh(plan, partial(render, floor()), True)
     shape = trimesh.Trimesh(mesh.vertices, mesh.faces, process=False)
     assert np.abs(mesh.vertices[:, 2] - 0.3).max() < 0.02
     assert np.abs(mesh.colours.astype(int) - ORANGE).max() <= 1
@@ -81,12 +82,20 @@ def test_a_floor_keeps_its_height_and_colour_faces_up_and_ends_at_the_bounds(pla
 
 
 def test_no_skirt_hangs_between_a_roof_and_the_ground(plan):
-    heights = fuse_mesh(plan, partial(render, Splats.joined([floor(0.1), floor(10.1, reach=1)]))).vertices[
-        :, 2
-    ]
+    heights = fuse_mesh(
+        plan, partial(render, Splats.joined([floor(0.1), floor(10.1, reach=1)])), True
+    ).vertices[:, 2]
     assert heights.min() < 0.2
     assert heights.max() > 10
     assert not ((heights > 2) & (heights < 8)).any()
+
+
+def test_planes_are_asked_for_only_after_geometry_losses(finished, capture, tmp_path):
+    run = api.plan(
+        capture, tmp_path, api.Settings(recipe="urban-gs-surface", max_num_iterations=5, downscale=4)
+    )
+    assert run.has_geometry_losses
+    assert not finished[0].has_geometry_losses
 
 
 def test_haze_gives_no_mesh_and_leaves_an_earlier_file_alone(plan, tmp_path, tmp_path_factory):
@@ -175,7 +184,7 @@ def test_other_readers_open_the_glb_with_y_up_and_linear_colours(plan, tmp_path)
 @pytest.mark.parametrize(("frame", "offset"), [("local", [0, 0, 0]), ("source", [431_000, 5_212_000, 0])])
 def test_each_record_takes_its_file_to_the_source_frame(plan, tmp_path, frame, offset):
     local, records = (
-        fuse_mesh(plan, partial(render, floor())).vertices,
+        fuse_mesh(plan, partial(render, floor()), True).vertices,
         {"a.ply": "a.json", "a.glb": "a.glb.json"},
     )
     for name in records:

@@ -191,7 +191,7 @@ def _export_surface(
     plan, voxel = run.plan, choose_voxel(run.plan, voxel)
     scene, site = scene_renderer(run, choose_device(device)), _site(run, boundary)
     with staging_folder(output) as scratch:
-        parts = fuse_parts(plan, scene, voxel, site, scratch)
+        parts = fuse_parts(plan, scene, run.has_geometry_losses, voxel, site, scratch)
         if output.suffix.lower() == ".laz":
             from ugs_nerfstudio.deliver.maps.cloud import write_laz
             from ugs_nerfstudio.deliver.maps.frame import MapFrame

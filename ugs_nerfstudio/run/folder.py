@@ -118,6 +118,11 @@ class Run:
 
         return build_recipe(self.job.recipe)
 
+    @property
+    def has_geometry_losses(self) -> bool:
+        """It builds no unit, since a user's own may not be installed where the run is exported."""
+        return any(map(self.job.recipe["learning"].get, ("supervision", "flattening")))
+
     def block_path(self, number: int) -> Path:
         return self.folder / "blocks" / f"{number}.ply"
 

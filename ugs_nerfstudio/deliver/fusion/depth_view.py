@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+import torch
 from numba import prange
 
 from ugs_nerfstudio.deliver.fusion.bricks import BRICK, KEY_REACH, KEY_STEPS, TRUNCATION, bricks_of
@@ -37,13 +38,16 @@ class DepthView:
     """[N, 3], the positions of those that it updates."""
 
 
-def render_depth_view(plan: Plan, scene: Renderer, camera: Camera, voxel: float) -> DepthView:
-    rendering = scene(camera, Request(plan.near, depth=True, surface=True))
+def render_depth_view(plan: Plan, scene: Renderer, camera: Camera, voxel: float, planes: bool) -> DepthView:
+    """`planes` take a second pass, which pays only if geometry losses have shaped the splats."""
+    rendering = scene(camera, Request(plan.near, depth=True, surface=planes))
     assert rendering.depth is not None
-    assert rendering.surface is not None
+    surface = (
+        torch.zeros(()).expand(4, *rendering.alpha.shape) if rendering.surface is None else rendering.surface
+    )
     centres = rendering.depth.div(rendering.alpha.clamp(min=1e-6).mul_(voxel)).cpu().numpy()
     spread = cv2.morphologyEx(centres, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
-    pictures = (one.cpu() for one in (rendering.colour, rendering.alpha, rendering.surface))
+    pictures = (one.cpu() for one in (rendering.colour, rendering.alpha, surface))
     camera = camera.moved(Similarity(scale=1 / voxel))
     across = (np.arange(camera.width) + 0.5 - camera.cx) / camera.fx
     down = (np.arange(camera.height) + 0.5 - camera.cy) / camera.fy

@@ -45,17 +45,19 @@ def choose_voxel(plan: Plan, voxel: float | None) -> float:
     return voxel or default
 
 
-def fuse_mesh(plan: Plan, scene: Renderer) -> Mesh:
+def fuse_mesh(plan: Plan, scene: Renderer, planes: bool) -> Mesh:
     """The whole mesh in memory, in the local frame."""
     with tempfile.TemporaryDirectory() as scratch:
-        parts = fuse_parts(plan, scene, choose_voxel(plan, None), Site.of(plan), Path(scratch))
+        parts = fuse_parts(plan, scene, planes, choose_voxel(plan, None), Site.of(plan), Path(scratch))
         fields = [(part.vertices, part.faces, part.colours) for part in parts]
     return Mesh(*map(np.concatenate, zip(*fields, strict=True)))
 
 
-def fuse_parts(plan: Plan, scene: Renderer, voxel: float, site: Site, scratch: Path) -> Iterator[Mesh]:
+def fuse_parts(
+    plan: Plan, scene: Renderer, planes: bool, voxel: float, site: Site, scratch: Path
+) -> Iterator[Mesh]:
     """The mesh in instalments: faces count vertices from the first part on, and may use earlier ones."""
-    views = ViewCache(partial(render_depth_view, plan, scene, voxel=voxel), scratch)
+    views = ViewCache(partial(render_depth_view, plan, scene, voxel=voxel, planes=planes), scratch)
     pieces, field, welder = _cameras_of_pieces(plan, views, site), Field(), _Welder()
     on_site = sorted(piece for piece in pieces if site.outline.intersects(_square(piece, voxel)))
     for number, piece in enumerate(on_site, start=1):
